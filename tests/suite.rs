@@ -1,0 +1,3 @@
+//! Every end-to-end test, in one binary because linking is slow. `make test` starts the services that they need.
+
+mod support;

@@ -1,0 +1,30 @@
+//! What the tests share: a database and a folder each, the binary, and the independent writers.
+
+mod env;
+
+use std::time::Duration;
+
+pub use env::{Env, Output};
+
+/// A variable that `make test` sets. A missing service is a failure, never a skip.
+pub fn rig(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run the tests with `make test`"))
+}
+
+/// Runs `tests/fixtures/SCRIPT` with the Python that has PyIceberg, and returns what it printed.
+pub async fn python(script: &str, args: &[&str]) -> String {
+    let path = format!("{}/tests/fixtures/{script}", env!("CARGO_MANIFEST_DIR"));
+    let mut command = tokio::process::Command::new(rig("RIG_PYTHON"));
+    let output = command.arg(path).args(args).env("PYTHONDONTWRITEBYTECODE", "1").output().await.unwrap();
+    assert!(output.status.success(), "{script} failed:\n{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Waits for a condition. The limit only keeps a broken test from hanging.
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let deadline = tokio::time::Instant::now() + Duration::from_secs(120);
+    while !holds().await {
+        assert!(tokio::time::Instant::now() < deadline, "never happened: {what}");
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
