@@ -1,1 +1,6 @@
-fn main(){}
+mod catalog;
+mod fault;
+mod iceberg;
+mod storage;
+
+fn main() {}

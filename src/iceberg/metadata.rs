@@ -1,0 +1,241 @@
+//! The table metadata file, formats 1 to 3: only the fields that icepatrol reads, taken as writers write them.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// The most that a metadata file may hold, before and after gzip.
+pub const METADATA_LIMIT: u64 = 256 << 20;
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Metadata {
+    pub format_version: i64,
+    pub table_uuid: Option<String>,
+    pub location: String,
+    pub last_updated_ms: Option<i64>,
+    #[serde(default, deserialize_with = "nullable")]
+    pub properties: Properties,
+    current_snapshot_id: Option<i64>,
+    #[serde(default, deserialize_with = "nullable")]
+    pub snapshots: Vec<Snapshot>,
+    /// Always has `main` when there is a current snapshot, even where the file leaves it implied.
+    #[serde(default, deserialize_with = "nullable")]
+    pub refs: BTreeMap<String, SnapshotRef>,
+    #[serde(default, deserialize_with = "nullable")]
+    pub snapshot_log: Vec<SnapshotLogEntry>,
+    #[serde(default, deserialize_with = "nullable")]
+    pub metadata_log: Vec<MetadataLogEntry>,
+    #[serde(default, deserialize_with = "nullable")]
+    pub statistics: Vec<StatisticsFile>,
+    #[serde(default, deserialize_with = "nullable")]
+    pub partition_statistics: Vec<StatisticsFile>,
+    #[serde(default, deserialize_with = "nullable")]
+    pub partition_specs: Vec<PartitionSpec>,
+    /// Format 1's only spec.
+    partition_spec: Option<Vec<PartitionField>>,
+    /// Left unparsed, so that a column type from a newer writer harms nothing.
+    #[serde(default, deserialize_with = "nullable")]
+    pub schemas: Vec<Box<RawValue>>,
+    /// Format 1's only schema.
+    schema: Option<Box<RawValue>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Snapshot {
+    pub snapshot_id: i64,
+    pub parent_snapshot_id: Option<i64>,
+    pub timestamp_ms: i64,
+    pub manifest_list: Option<String>,
+    /// Format 1 may name the manifests here instead of in a list.
+    pub manifests: Option<Vec<String>>,
+    #[serde(default, deserialize_with = "nullable")]
+    pub summary: Properties,
+    /// Set when the manifest list is encrypted.
+    pub key_id: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct SnapshotRef {
+    pub snapshot_id: i64,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub min_snapshots_to_keep: Option<i64>,
+    pub max_snapshot_age_ms: Option<i64>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct SnapshotLogEntry {
+    pub timestamp_ms: i64,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct MetadataLogEntry {
+    pub metadata_file: String,
+    pub timestamp_ms: Option<i64>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct StatisticsFile {
+    pub statistics_path: String,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct PartitionSpec {
+    pub spec_id: i64,
+    pub fields: Vec<PartitionField>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct PartitionField {
+    pub name: String,
+    pub transform: String,
+    pub source_id: Option<i64>,
+}
+
+/// Table properties or a snapshot summary. The values should be strings, but some writers put numbers.
+#[derive(Debug, Default)]
+pub struct Properties(BTreeMap<String, String>);
+
+impl Properties {
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    /// A count or a size. A negative one is a writer's bug, so it is unknown.
+    pub fn number(&self, name: &str) -> Option<i64> {
+        self.get(name)?.trim().parse().ok().filter(|number| *number >= 0)
+    }
+}
+
+impl<'de> Deserialize<'de> for Properties {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = |(name, value)| match value {
+            Value::Null => None,
+            Value::String(text) => Some((name, text)),
+            other => Some((name, other.to_string())),
+        };
+        Ok(Properties(BTreeMap::<String, Value>::deserialize(deserializer)?.into_iter().filter_map(text).collect()))
+    }
+}
+
+impl SnapshotRef {
+    pub fn is_branch(&self) -> bool {
+        self.kind.eq_ignore_ascii_case("branch")
+    }
+}
+
+impl Metadata {
+    pub fn parse(json: &[u8]) -> Result<Metadata> {
+        let mut metadata: Metadata = match serde_json::from_slice(json) {
+            Ok(metadata) => metadata,
+            Err(error) if error.is_data() => {
+                // A newer format may not fit these fields, and then its version is the real cause.
+                #[derive(Deserialize)]
+                struct Version {
+                    #[serde(rename = "format-version")]
+                    number: i64,
+                }
+                serde_json::from_slice(json).map_or(Ok(()), |version: Version| check_version(version.number))?;
+                bail!("it is not Iceberg table metadata: {error}")
+            }
+            Err(error) => bail!("it is not valid JSON: {error}"),
+        };
+        check_version(metadata.format_version)?;
+        metadata.fill_in_implied_fields();
+        for (name, SnapshotRef { snapshot_id, .. }) in &metadata.refs {
+            let held = metadata.snapshot(*snapshot_id).is_some();
+            ensure!(held, "{name} points at snapshot {snapshot_id}, which the metadata does not hold");
+        }
+        Ok(metadata)
+    }
+
+    fn fill_in_implied_fields(&mut self) {
+        if let Some(snapshot_id) = self.current_snapshot_id.filter(|id| *id != -1) {
+            let main = self.refs.entry("main".into()).or_default();
+            (main.snapshot_id, main.kind) = (snapshot_id, "branch".into());
+        }
+        if let Some(fields) = self.partition_spec.take().filter(|_| self.partition_specs.is_empty()) {
+            self.partition_specs.push(PartitionSpec { spec_id: 0, fields });
+        }
+        if self.schemas.is_empty() {
+            self.schemas.extend(self.schema.take());
+        }
+    }
+
+    pub fn snapshot(&self, id: i64) -> Option<&Snapshot> {
+        self.snapshots.iter().rev().find(|snapshot| snapshot.snapshot_id == id)
+    }
+
+    /// `None` for an empty table.
+    pub fn current_snapshot(&self) -> Option<&Snapshot> {
+        self.snapshot(self.refs.get("main")?.snapshot_id)
+    }
+}
+
+fn check_version(version: i64) -> Result<()> {
+    ensure!((1..=3).contains(&version), "format version {version} is unsupported: icepatrol reads versions 1 to 3");
+    Ok(())
+}
+
+fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+pub fn is_gzip(content: &[u8]) -> bool {
+    content.starts_with(&[0x1f, 0x8b])
+}
+
+/// A metadata file's JSON. Its first bytes tell whether it is compressed; its name need not.
+pub fn inflate(content: Bytes) -> Result<Bytes> {
+    if !is_gzip(&content) {
+        return Ok(content);
+    }
+    let mut json = Vec::new();
+    let mut decoder = flate2::read::MultiGzDecoder::new(&content[..]).take(METADATA_LIMIT + 1);
+    decoder.read_to_end(&mut json).context("its gzip stream is damaged")?;
+    ensure!(json.len() as u64 <= METADATA_LIMIT, "it inflates past the limit of {} MiB", METADATA_LIMIT >> 20);
+    Ok(json.into())
+}
+
+/// What a metadata file's name says about its place in the table's history.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FileName {
+    /// `v3.metadata.json`: committed by creating that very name.
+    PathBased(u64),
+    /// `00003-UUID.metadata.json`: committed by a catalog.
+    Catalog(u64),
+    Unnumbered,
+}
+
+impl FileName {
+    /// `None` if it does not name a metadata file.
+    pub fn parse(name: &str) -> Option<FileName> {
+        let suffixes = [".gz.metadata.json", ".metadata.json.gz", ".metadata.json"];
+        let stem = suffixes.iter().find_map(|suffix| name.strip_suffix(suffix)).filter(|_| !name.starts_with('.'))?;
+        let path_based = stem.strip_prefix('v').and_then(|number| number.parse().ok()).map(FileName::PathBased);
+        // A commit in progress is named by a bare UUID, whose first group may be all digits.
+        let numbered = stem.split('-').next().filter(|_| uuid::Uuid::try_parse(stem).is_err());
+        let by_catalog = numbered.and_then(|number| number.parse().ok()).map(FileName::Catalog);
+        Some(path_based.or(by_catalog).unwrap_or(FileName::Unnumbered))
+    }
+
+    pub fn number(self) -> Option<u64> {
+        match self {
+            FileName::PathBased(number) | FileName::Catalog(number) => Some(number),
+            FileName::Unnumbered => None,
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! From the paths that a table's metadata records to where its files are.
+
+use std::borrow::Cow;
+
+use anyhow::{Result, bail};
+
+use super::metadata::Metadata;
+use crate::storage::location::{below, normalise, split};
+use crate::storage::{Location, Storage};
+
+#[derive(Debug)]
+pub struct Paths {
+    /// The table's folder, with symbolic links resolved.
+    root: Location,
+    /// The recorded location as written, which is how nearly every recorded path starts.
+    recorded: String,
+    /// The keys that stand for `root` in recorded paths. For a moved copy, without scheme and host.
+    aliases: Vec<String>,
+    moved: bool,
+}
+
+impl Paths {
+    /// For a table that is where its metadata says.
+    pub fn in_place(storage: &Storage, metadata: &Metadata) -> Result<Paths> {
+        let recorded = Location::parse(&metadata.location)?;
+        let root = storage.real(&recorded);
+        let aliases = vec![recorded.key().to_owned(), root.key().to_owned()];
+        Ok(Paths { root, recorded: metadata.location.trim_end_matches('/').to_owned(), aliases, moved: false })
+    }
+
+    /// For a table found in `folder`, which is a moved copy unless its recorded location leads there too.
+    pub fn found_in(storage: &Storage, metadata: &Metadata, folder: &Location) -> Paths {
+        let root = storage.real(folder);
+        if let Some(paths) = Paths::in_place(storage, metadata).ok().filter(|paths| paths.root == root) {
+            return paths;
+        }
+        // A table that moved more than once, or whose location was edited, shows its other homes in these paths.
+        let lists = metadata.snapshots.iter().filter_map(|snapshot| snapshot.manifest_list.as_deref());
+        let homes = lists.filter_map(|list| Some(list.rsplit_once("/metadata/")?.0));
+        let homes = homes.chain([metadata.location.as_str(), folder.key(), root.key()]);
+        let mut aliases: Vec<String> = homes.map(|home| without_host(&normalise(home)).to_owned()).collect();
+        aliases.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        aliases.dedup();
+        Paths { root, recorded: metadata.location.trim_end_matches('/').to_owned(), aliases, moved: true }
+    }
+
+    pub fn root(&self) -> &Location {
+        &self.root
+    }
+
+    pub fn is_moved(&self) -> bool {
+        self.moved
+    }
+
+    /// A recorded path's normalised part below the table's folder, or `None` if it lies elsewhere.
+    pub fn inside<'a>(&self, recorded: &'a str) -> Option<Cow<'a, str>> {
+        match below(&self.recorded, recorded) {
+            Some(rest) if is_normal(rest) => Some(rest.into()),
+            _ => {
+                let key = self.key(recorded);
+                let key = if self.moved { without_host(&key) } else { &key };
+                self.aliases.iter().find_map(|alias| below(alias, key)).map(|rest| rest.to_owned().into())
+            }
+        }
+    }
+
+    /// Where to read a recorded file. A moved copy never reads outside the folder where it was found.
+    pub fn locate(&self, recorded: &str) -> Result<Location> {
+        if let Some(path) = self.inside(recorded) {
+            return Ok(self.root.join(&path));
+        }
+        let key = self.key(recorded);
+        if !self.moved {
+            return Location::parse(&key);
+        }
+        match format!("/{key}").rsplit_once("/metadata/") {
+            Some((_, name)) => Ok(self.root.join(&format!("metadata/{name}"))),
+            None => bail!("{recorded} lies outside {}, where this moved copy was found", self.root),
+        }
+    }
+
+    /// Hadoop leaves out the scheme and bucket of its default file system, which is then the table's own.
+    fn key(&self, recorded: &str) -> String {
+        if recorded.starts_with('/') {
+            let (scheme, bucket, _) = split(self.root.key());
+            return normalise(&format!("{scheme}://{bucket}{recorded}"));
+        }
+        normalise(recorded)
+    }
+}
+
+fn without_host(key: &str) -> &str {
+    split(key).2
+}
+
+/// Whether normalising would surely leave this relative path as it is.
+fn is_normal(path: &str) -> bool {
+    !(path.is_empty()
+        || path.starts_with(['/', '.'])
+        || path.ends_with('/')
+        || path.contains("//")
+        || path.contains("/."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn paths(recorded: &str, found: &str) -> Paths {
+        let json = serde_json::json!({"format-version": 2, "location": recorded}).to_string();
+        Paths::found_in(&Storage::local(), &Metadata::parse(json.as_bytes()).unwrap(), &Location::parse(found).unwrap())
+    }
+
+    #[test]
+    fn other_spellings_of_the_location_are_inside_it() {
+        let paths = paths("s3://b/db/t/", "s3://b/db/t");
+        assert!(!paths.is_moved());
+        for path in ["s3://b/db/t/data/f", "s3://b/db/t//data/f", "s3a://b/db/t/data/f", "/db/t/data/./f"] {
+            assert_eq!(paths.inside(path).as_deref(), Some("data/f"), "{path}");
+        }
+        for path in ["s3://b/db/t_2/data/f", "s3://b/db/t/../u/f", "s3://c/db/t/data/f", "file:/db/t/data/f"] {
+            assert_eq!(paths.inside(path), None, "{path}");
+        }
+    }
+
+    #[test]
+    fn a_moved_copy_reads_only_where_it_was_found() {
+        let paths = paths("hdfs://host:8020/db/t", "s3://b/copy");
+        assert!(paths.is_moved());
+        for path in ["hdfs://host:8020/db/t/metadata/m", "/db/t/metadata/m", "gs://other/metadata/m", "metadata/m"] {
+            assert_eq!(paths.locate(path).unwrap().key(), "s3://b/copy/metadata/m", "{path}");
+        }
+        assert!(paths.locate("hdfs://host:8020/db/t/metadata/../../u/m").is_err());
+    }
+}

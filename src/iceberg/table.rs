@@ -1,0 +1,150 @@
+//! One version of one table, and what may be done to it.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use sha2::{Digest, Sha256};
+
+use super::metadata::{self, METADATA_LIMIT, Metadata};
+use super::paths::Paths;
+use crate::fault::Lasting;
+use crate::storage::{Location, Storage};
+
+/// The properties, old and new, that send a table's files to a folder of its choosing.
+const WRITE_PATHS: [&str; 4] =
+    ["write.data.path", "write.metadata.path", "write.object-storage.path", "write.folder-storage.path"];
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Table {
+    pub storage: Storage,
+    pub metadata_location: Location,
+    pub metadata: Arc<Metadata>,
+    pub paths: Arc<Paths>,
+    /// Changes whenever the metadata does.
+    pub fingerprint: String,
+    guessed: bool,
+    holds_warehouse: bool,
+}
+
+impl Table {
+    /// The table whose current metadata file a catalog names.
+    pub async fn load(storage: Storage, metadata_location: Location) -> Result<Table> {
+        Table::read(storage, metadata_location, None).await
+    }
+
+    /// A table found by looking in `folder`, which may not be the location that it records.
+    pub async fn load_from_folder(storage: Storage, metadata_location: Location, folder: Location) -> Result<Table> {
+        Table::read(storage, metadata_location, Some(folder)).await
+    }
+
+    /// A table whose metadata the catalog has already sent.
+    pub fn from_json(storage: Storage, metadata_location: Location, json: Bytes) -> Result<Table> {
+        let mut table = Table::parse(storage, metadata_location, json.clone(), None)?;
+        // A server may order its keys differently in each answer, so the bytes cannot be hashed in order.
+        let sum: u64 = json.iter().map(|byte| u64::from(*byte)).sum();
+        let current = table.metadata.current_snapshot().map(|snapshot| snapshot.snapshot_id);
+        let marks = format!("{:?}", (&table.metadata.table_uuid, table.metadata.last_updated_ms, current, sum));
+        table.fingerprint = fingerprint(&table.metadata_location, marks.as_bytes());
+        Ok(table)
+    }
+
+    async fn read(storage: Storage, file: Location, folder: Option<Location>) -> Result<Table> {
+        let content = storage.read(&file, METADATA_LIMIT).await?;
+        tokio::task::spawn_blocking(move || {
+            let fingerprint = fingerprint(&file, &content);
+            Ok(Table { fingerprint, ..Table::parse(storage, file, content, folder)? })
+        })
+        .await?
+    }
+
+    fn parse(storage: Storage, file: Location, content: Bytes, folder: Option<Location>) -> Result<Table> {
+        let parsed = metadata::inflate(content).and_then(|json| {
+            let metadata = Metadata::parse(&json)?;
+            let paths = match &folder {
+                Some(folder) => Paths::found_in(&storage, &metadata, folder),
+                None => Paths::in_place(&storage, &metadata)?,
+            };
+            Ok((metadata, paths))
+        });
+        let (metadata, paths) = parsed.with_context(|| format!("cannot read {file}")).lasting()?;
+        Ok(Table {
+            storage,
+            metadata_location: file,
+            metadata: metadata.into(),
+            paths: paths.into(),
+            fingerprint: String::new(),
+            guessed: false,
+            holds_warehouse: false,
+        })
+    }
+
+    /// Notes that nothing vouches for this metadata file being the current one.
+    pub fn guessed(self) -> Table {
+        Table { guessed: true, ..self }
+    }
+
+    /// Notes a folder that is not one table's own: the catalog's warehouse, or a namespace's location.
+    pub fn in_warehouse(self, warehouse: &Location) -> Table {
+        let holds_warehouse = self.holds_warehouse || self.root().covers(&self.storage.real(warehouse));
+        Table { holds_warehouse, ..self }
+    }
+
+    /// The table's folder. For a moved copy, where it was found.
+    pub fn root(&self) -> &Location {
+        self.paths.root()
+    }
+
+    /// The folders that its properties send files to, inside [`root`](Self::root) or not.
+    pub fn write_folders(&self) -> Vec<Location> {
+        let folders = WRITE_PATHS.iter().filter_map(|name| self.metadata.properties.get(name));
+        let reachable = folders.filter(|folder| !self.paths.is_moved() || self.paths.inside(folder).is_some());
+        reachable.filter_map(|folder| self.paths.locate(folder).ok()).map(|folder| self.storage.real(&folder)).collect()
+    }
+
+    /// Why the table must never be changed.
+    pub fn read_only_reason(&self) -> Option<String> {
+        if self.paths.is_moved() {
+            return Some(format!("it is a moved copy of the table at {}", self.metadata.location));
+        }
+        let file = self.metadata_location.name();
+        self.guessed.then(|| format!("its current metadata file, {file}, is a guess: a catalog may know better"))
+    }
+
+    /// Why its folder may hold anyone's files.
+    pub fn shared_root_reason(&self) -> Option<String> {
+        let what = match (self.root().path().is_empty(), self.holds_warehouse) {
+            (true, _) => "a bucket",
+            (_, true) => "a warehouse or namespace",
+            _ => return None,
+        };
+        Some(format!("its location, {}, is the root of {what}", self.root()))
+    }
+
+    /// Why none of its files may be deleted.
+    pub fn no_delete_reason(&self) -> Option<String> {
+        let properties = &self.metadata.properties;
+        if properties.get("nessie.commit.id").is_some() {
+            return Some("it is a Nessie table, whose files other branches may use".into());
+        }
+        // Iceberg Java reads anything but "true" as false.
+        if properties.get("gc.enabled").is_some_and(|value| !value.eq_ignore_ascii_case("true")) {
+            return Some("it has gc.enabled=false, so other tables may use its files".into());
+        }
+        self.shared_root_reason().or_else(|| self.registered_copy_reason())
+    }
+
+    /// A copied metadata file can be registered as a table, while the original goes on writing to the location.
+    fn registered_copy_reason(&self) -> Option<String> {
+        let (file, real) = (&self.metadata_location, self.storage.real(&self.metadata_location));
+        let at_home = self.paths.inside(file.key()).is_some()
+            || self.root().covers(&real)
+            || self.write_folders().iter().any(|folder| folder.covers(&real));
+        (!at_home).then(|| format!("its metadata file, {file}, lies outside its location, which another table may own"))
+    }
+}
+
+fn fingerprint(file: &Location, content: &[u8]) -> String {
+    format!("{:x}", Sha256::new().chain_update(file.key()).chain_update(content).finalize())
+}

@@ -1,0 +1,101 @@
+//! Local files. object_store's own back end follows symbolic links, and fails a listing on one odd name.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use bytes::Bytes;
+use chrono::DateTime;
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use tokio::sync::mpsc;
+
+use super::{Children, Extent, LISTING_BATCH, Object, ObjectKind, known_time, too_large};
+use crate::fault::Lasting;
+
+pub fn read(path: &Path, extent: Extent) -> Result<Option<Bytes>> {
+    let Some(found) = if_present(fs::metadata(path))? else { return Ok(None) };
+    // Opening a pipe or a device could block for ever.
+    if !found.is_file() {
+        return Err(anyhow!("it is not a regular file")).lasting();
+    }
+    let length = match extent {
+        Extent::Whole { limit } if found.len() > limit => return Err(too_large(limit)),
+        Extent::Whole { .. } => found.len(),
+        Extent::Start { length } => length,
+    };
+    let Some(file) = if_present(File::open(path))? else { return Ok(None) };
+    let mut content = Vec::with_capacity(length as usize);
+    file.take(length).read_to_end(&mut content)?;
+    Ok(Some(content.into()))
+}
+
+pub fn children(folder: &Path) -> Result<Children> {
+    let mut children = Children::default();
+    for entry in entries(folder, "")? {
+        match entry? {
+            Entry::Folder(name) => children.folders.push(name),
+            Entry::Object(object) => children.files.push(object),
+        }
+    }
+    Ok(children)
+}
+
+pub fn walk(root: PathBuf) -> BoxStream<'static, Result<Vec<Object>>> {
+    let (sender, mut receiver) = mpsc::channel(4);
+    let walking = tokio::task::spawn_blocking(move || -> Result<Vec<Object>> {
+        let (mut pending, mut batch) = (vec![String::new()], Vec::new());
+        while let Some(prefix) = pending.pop() {
+            let folder = root.join(&prefix);
+            for entry in entries(&folder, &prefix).with_context(|| folder.display().to_string())? {
+                match entry.with_context(|| folder.display().to_string())? {
+                    Entry::Folder(path) => pending.push(path + "/"),
+                    Entry::Object(object) => batch.push(object),
+                }
+                if batch.len() == LISTING_BATCH {
+                    sender.blocking_send(std::mem::take(&mut batch))?;
+                }
+            }
+        }
+        Ok(batch)
+    });
+    // The last batch is the walk's result, so a walk that failed cannot pass for a short listing.
+    let last = stream::once(async { walking.await? });
+    stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).chain(last).boxed()
+}
+
+enum Entry {
+    Folder(String),
+    Object(Object),
+}
+
+/// Leaves out pipes, devices and names that are not UTF-8: no table can refer to one.
+fn entries(folder: &Path, prefix: &str) -> Result<impl Iterator<Item = Result<Entry>>> {
+    let describe = move |entry: io::Result<fs::DirEntry>| {
+        let entry = entry?;
+        let Some(path) = entry.file_name().to_str().map(|name| [prefix, name].concat()) else { return Ok(None) };
+        if if_present(entry.file_type())?.is_some_and(|kind| kind.is_dir()) {
+            return Ok(Some(Entry::Folder(path)));
+        }
+        let Some(found) = if_present(entry.metadata())? else { return Ok(None) };
+        let (kind, bytes) = match found.file_type() {
+            kind if kind.is_file() => (ObjectKind::File, found.len()),
+            kind if kind.is_symlink() => (ObjectKind::Link, 0),
+            _ => return Ok(None),
+        };
+        let modified_at = DateTime::from_timestamp(found.mtime(), found.mtime_nsec() as u32).and_then(known_time);
+        Ok(Some(Entry::Object(Object { path, bytes, modified_at, kind })))
+    };
+    Ok(if_present(fs::read_dir(folder))?.into_iter().flatten().filter_map(move |entry| describe(entry).transpose()))
+}
+
+fn if_present<T>(result: io::Result<T>) -> Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(error).lasting(),
+        Err(error) => Err(error.into()),
+    }
+}
