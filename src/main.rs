@@ -1,6 +1,7 @@
 mod catalog;
 mod fault;
 mod iceberg;
+mod probe;
 mod storage;
 
 fn main() {}

@@ -1,5 +1,7 @@
 //! Where tables are found: one interface over folders, REST, SQL and Glue catalogs.
 
+pub mod folder;
+
 use std::collections::BTreeMap;
 
 use anyhow::Result;

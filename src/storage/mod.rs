@@ -77,7 +77,7 @@ impl Storage {
 
     /// A whole file. One that is missing or over `limit` bytes is a lasting fault.
     pub async fn read(&self, file: &Location, limit: u64) -> Result<Bytes> {
-        self.read_if_present(file, limit).await?.ok_or_else(|| LastingFault(format!("{file} is missing")).into())
+        self.read_if_present(file, limit).await?.ok_or_else(|| Missing::file(file).into())
     }
 
     pub async fn read_if_present(&self, file: &Location, limit: u64) -> Result<Option<Bytes>> {
@@ -161,6 +161,21 @@ impl Storage {
         // `Path::from` would escape a `%` that is already part of the name.
         Ok((buckets.open(location).await?, Path::parse(location.path()).lasting()?))
     }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {0}")]
+struct Missing(String, #[source] LastingFault);
+
+impl Missing {
+    fn file(file: &Location) -> Missing {
+        Missing(file.to_string(), LastingFault("it is missing".into()))
+    }
+}
+
+/// Whether a read failed because its file is not there, as when a commit and an expiry have just replaced it.
+pub fn is_missing(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| cause.is::<Missing>())
 }
 
 #[derive(Clone, Copy)]

@@ -1,0 +1,50 @@
+-- The worst partitions, each row also carrying the whole table's totals.
+-- $1: target_file_bytes. $2: min_input_files. $3: how many partitions to return.
+WITH partitions AS (
+    SELECT
+        spec_id,
+        label,
+        sum(data_files) AS data_files,
+        sum(data_bytes) AS data_bytes,
+        sum(data_records) AS data_records,
+        sum(small_files) AS small_files,
+        sum(candidate_files) AS candidate_files,
+        sum(candidate_bytes) AS candidate_bytes,
+        sum(delete_files) AS delete_files,
+        sum(delete_bytes) AS delete_bytes,
+        sum(delete_records) AS delete_records,
+        sum(equality_delete_files) AS equality_delete_files,
+        greatest(1, (sum(candidate_bytes) + $1::BIGINT - 1) // $1::BIGINT) AS packed_files
+    FROM manifest_partitions
+    GROUP BY spec_id, label
+),
+
+judged AS (
+    -- Files merge only within a partition, and only if there are enough of them and fewer come out.
+    SELECT *, (candidate_files >= $2::BIGINT AND packed_files < candidate_files)::INTEGER AS merges
+    FROM partitions
+)
+
+SELECT
+    spec_id,
+    label,
+    data_files,
+    data_bytes,
+    small_files,
+    merges * candidate_files AS mergeable_files,
+    delete_files,
+    sum(data_files) OVER () AS all_data_files,
+    sum(data_bytes) OVER () AS all_data_bytes,
+    sum(data_records) OVER () AS all_data_records,
+    sum(small_files) OVER () AS all_small_files,
+    sum(merges * candidate_files) OVER () AS all_mergeable_files,
+    sum(merges * candidate_bytes) OVER () AS all_mergeable_bytes,
+    sum(merges * packed_files) OVER () AS all_packed_files,
+    sum(delete_files) OVER () AS all_delete_files,
+    sum(delete_bytes) OVER () AS all_delete_bytes,
+    sum(delete_records) OVER () AS all_delete_records,
+    sum(equality_delete_files) OVER () AS all_equality_delete_files,
+    sum((data_files > 0)::INTEGER) OVER () AS all_partitions
+FROM judged
+ORDER BY mergeable_files DESC, delete_files DESC, data_files DESC, spec_id, label
+LIMIT $3

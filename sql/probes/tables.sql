@@ -1,0 +1,53 @@
+-- What a scan streams into DuckDB. Each connection has its own tables, and each scan rolls its rows back.
+
+-- One row for each partition in each manifest of the current snapshot.
+CREATE TEMP TABLE manifest_partitions (
+    spec_id BIGINT,
+    label VARCHAR,
+    data_files BIGINT,
+    data_bytes BIGINT,
+    data_records BIGINT,
+    -- Under the target size.
+    small_files BIGINT,
+    -- Under three quarters of it.
+    candidate_files BIGINT,
+    candidate_bytes BIGINT,
+    delete_files BIGINT,
+    delete_bytes BIGINT,
+    delete_records BIGINT,
+    equality_delete_files BIGINT
+);
+
+-- Paths are joined by 64-bit hashes, which keeps ten million of them small. A collision can hide an orphan, about
+-- once in 200,000 scans of a table that size. It can never make one.
+
+-- Every object under the table's location, by its path below it.
+CREATE TEMP TABLE listed (
+    path VARCHAR,
+    path_hash UBIGINT,
+    name_hash UBIGINT,
+    bytes BIGINT,
+    -- NULL for what may not be an orphan: a young file, a folder marker, a link, a file of unknown age.
+    old_since_us BIGINT
+);
+
+-- Every file that the table reaches. path_hash is NULL outside its location.
+CREATE TEMP TABLE reached (
+    path_hash UBIGINT,
+    name_hash UBIGINT,
+    -- For a live file that must be in the listing, the position of its manifest in the current snapshot.
+    manifest BIGINT
+);
+
+-- Folders that hold none of the table's orphans. None lies inside another.
+CREATE TEMP TABLE spared_folders (path VARCHAR, reason VARCHAR);
+
+-- The table's own folders, if others write under its location too. Otherwise empty.
+CREATE TEMP TABLE own_folders (path VARCHAR);
+
+CREATE TEMP TABLE flink_jobs (id VARCHAR);
+
+-- The results of absent.sql, unreached.sql and verdicts.sql.
+CREATE TEMP TABLE absent (path_hash UBIGINT, name_hash UBIGINT, manifest BIGINT);
+CREATE TEMP TABLE unreached (path VARCHAR, name_hash UBIGINT, bytes BIGINT, modified_us BIGINT);
+CREATE TEMP TABLE verdicts (path VARCHAR, bytes BIGINT, modified_us BIGINT, kept_as VARCHAR);

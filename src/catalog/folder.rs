@@ -1,0 +1,187 @@
+//! A warehouse or a single table with no catalog: tables are found by their folders, on disk or in a bucket.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, anyhow};
+use async_trait::async_trait;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+
+use super::{Catalog, Listing, TableRef};
+use crate::fault::Lasting;
+use crate::iceberg::Table;
+use crate::iceberg::metadata::FileName;
+use crate::storage::location::file_name;
+use crate::storage::{self, Children, Location, Object, Storage};
+
+const CONCURRENT_LISTINGS: usize = 32;
+/// How far below the source tables are looked for.
+const MAX_DEPTH: usize = 12;
+/// How far below a table other tables are looked for. Deeper folders there are nearly always its own data.
+const MAX_DEPTH_IN_TABLE: usize = 2;
+const VERSION_HINT: &str = "version-hint.text";
+
+pub struct FolderCatalog {
+    storage: Storage,
+    root: Location,
+}
+
+/// A folder still to be looked at.
+struct Visit {
+    path: Vec<String>,
+    levels_left: usize,
+}
+
+/// What a folder turned out to be.
+enum Found {
+    IcebergTable,
+    /// A table in a format that is not read. Its folders hold only its own files.
+    OtherTable,
+    Folder,
+}
+
+impl FolderCatalog {
+    pub fn new(storage: Storage, root: Location) -> FolderCatalog {
+        FolderCatalog { storage, root }
+    }
+
+    fn folder(&self, path: &[String]) -> Location {
+        if path.is_empty() { self.root.clone() } else { self.root.join(&path.join("/")) }
+    }
+
+    /// Tells an empty source from one that is not there, as an unmounted disk is.
+    fn check_exists(&self, children: &Children) -> Result<()> {
+        let root = &self.root;
+        match root.local_path() {
+            Some(path) if path.is_dir() => Ok(()),
+            Some(path) if path.exists() => Err(anyhow!("{root} is a file: give a table's folder, or a warehouse")),
+            Some(_) => Err(anyhow!("{root} does not exist: check the path, and that this machine can reach it")),
+            None if children.folders.is_empty() && children.files.is_empty() => {
+                Err(anyhow!("there is nothing at {root}: check the bucket and the path"))
+            }
+            None => Ok(()),
+        }
+        .lasting()
+    }
+
+    /// Whether the folder is a table, and the folders in it that may hold others.
+    async fn visit(&self, visit: &Visit) -> Result<(bool, Vec<Visit>)> {
+        let folder = self.folder(&visit.path);
+        let children = self.storage.children(&folder).await?;
+        if visit.path.is_empty() {
+            self.check_exists(&children)?;
+        }
+        let (is_table, levels_left) = match self.recognise(&folder, &children).await? {
+            Found::IcebergTable => (true, visit.levels_left.min(MAX_DEPTH_IN_TABLE)),
+            Found::OtherTable => (false, 0),
+            Found::Folder => (false, visit.levels_left),
+        };
+        let holds_only_files =
+            |name: &str| name.starts_with('.') || name.contains('=') || is_table && matches!(name, "data" | "metadata");
+        let below = children.folders.into_iter().filter(|name| levels_left > 0 && !holds_only_files(name));
+        let visits =
+            below.map(|name| Visit { path: [&visit.path[..], &[name]].concat(), levels_left: levels_left - 1 });
+        Ok((is_table, visits.collect()))
+    }
+
+    async fn recognise(&self, folder: &Location, children: &Children) -> Result<Found> {
+        let has = |name: &str| children.folders.iter().any(|folder| folder == name);
+        if has("metadata") && !self.metadata_files(folder).await?.is_empty() {
+            return Ok(Found::IcebergTable);
+        }
+        Ok(if has("_versions") || has("_delta_log") || has(".hoodie") { Found::OtherTable } else { Found::Folder })
+    }
+
+    /// Oldest first.
+    async fn metadata_files(&self, folder: &Location) -> Result<Vec<(FileName, Object)>> {
+        let files = self.storage.children(&folder.join("metadata")).await?.files.into_iter();
+        let mut files: Vec<_> = files.filter_map(|file| Some((FileName::parse(&file.path)?, file))).collect();
+        files.sort_by_cached_key(|(name, file)| (name.number(), file.modified_at, file.path.clone()));
+        Ok(files)
+    }
+
+    fn name(&self, path: &[String]) -> TableRef {
+        let (name, namespace) = match path.split_last() {
+            Some((name, namespace)) => (name.as_str(), namespace),
+            None if self.root.path().is_empty() => (self.root.bucket(), path),
+            None => (self.root.name(), path),
+        };
+        let namespace = if namespace.is_empty() { vec!["default".to_owned()] } else { namespace.to_vec() };
+        TableRef { namespace, name: name.to_owned(), folder: Some(self.folder(path).key().to_owned()) }
+    }
+
+    async fn load_from(&self, folder: &Location) -> Result<Option<Table>> {
+        let hint_file = folder.join(&format!("metadata/{VERSION_HINT}"));
+        let (files, hint) =
+            tokio::join!(self.metadata_files(folder), self.storage.read_if_present(&hint_file, 1 << 20));
+        let files = files?;
+        let Some(((name, newest), older)) = files.split_last() else { return Ok(None) };
+        let file = folder.join(&format!("metadata/{}", newest.path));
+        let table = Table::load_from_folder(self.storage.clone(), file, folder.clone()).await?;
+
+        let hint = hint?.and_then(|text| String::from_utf8_lossy(&text).trim().parse().ok());
+        let log = table.metadata.metadata_log.iter();
+        let logged: HashSet<&str> = log.map(|entry| file_name(&entry.metadata_file)).collect();
+        // A catalog that adopts a path-based table numbers its own commits from zero again.
+        let has_rival = older.iter().any(|(other, file)| {
+            other == name || matches!(other, FileName::Catalog(_)) && !logged.contains(file.path.as_str())
+        });
+        let certain = hint.map(FileName::PathBased) == Some(*name) && !has_rival;
+        Ok(Some(if certain { table } else { table.guessed() }))
+    }
+}
+
+#[async_trait]
+impl Catalog for FolderCatalog {
+    async fn list(&self) -> Result<Listing> {
+        let (mut listing, mut found) = (Listing::default(), Vec::new());
+        let (mut waiting, mut running) =
+            (vec![Visit { path: vec![], levels_left: MAX_DEPTH }], FuturesUnordered::new());
+        loop {
+            let room = CONCURRENT_LISTINGS - running.len();
+            for visit in waiting.split_off(waiting.len().saturating_sub(room)) {
+                running.push(async move { (self.visit(&visit).await, visit.path) });
+            }
+            match running.next().await {
+                Some((Ok((is_table, below)), path)) => {
+                    found.extend(is_table.then_some(path));
+                    waiting.extend(below);
+                }
+                Some((Err(error), path)) if path.is_empty() => return Err(error),
+                Some((Err(error), _)) => listing.failures.push(format!("{error:#}")),
+                None => break,
+            }
+        }
+        // `t` and `default/t` would share a name. The deeper one keeps it, whatever the order of listing.
+        found.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        let mut taken = HashSet::new();
+        for path in found {
+            let table = self.name(&path);
+            if taken.insert((table.namespace.clone(), table.name.clone())) {
+                listing.tables.push(table);
+            } else {
+                let (folder, name) = (self.folder(&path), table.name);
+                listing.failures.push(format!("{folder} is left out, as default.{name} is taken: scan it by itself"));
+            }
+        }
+        listing.tables.sort();
+        Ok(listing)
+    }
+
+    async fn load(&self, table: &TableRef) -> Result<Option<Table>> {
+        let folder = table.folder.as_deref().context("the table's folder is unknown: scan its catalog again");
+        let folder = folder.and_then(Location::parse).lasting()?;
+        if !self.root.covers(&folder) {
+            return Ok(None);
+        }
+        let loaded = match self.load_from(&folder).await {
+            // A writer that deletes old metadata files may have replaced this one since it was listed.
+            Err(error) if storage::is_missing(&error) => self.load_from(&folder).await?,
+            other => other?,
+        };
+        if loaded.is_none() {
+            self.check_exists(&self.storage.children(&self.root).await?)?;
+        }
+        Ok(loaded)
+    }
+}

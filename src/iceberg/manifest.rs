@@ -1,0 +1,98 @@
+//! The live files that one manifest names.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::avro::{Container, Plan, Type, Want};
+use super::manifest_list::{ManifestRef, text};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Content {
+    Data,
+    /// A file of positions, or a deletion vector.
+    PositionDeletes,
+    EqualityDeletes,
+}
+
+#[derive(Debug)]
+pub struct LiveFile<'a> {
+    pub content: Content,
+    pub path: &'a str,
+    /// Still Avro-encoded, as [`Manifest::partition_type`].
+    pub partition: &'a [u8],
+    pub records: i64,
+    /// For a deletion vector, its own share of the Puffin file.
+    pub bytes: i64,
+}
+
+const DELETED: i64 = 2;
+const PARTITION: Want = Want::encoded(102, &["partition"], 3);
+const DATA_FILE: Want = Want::record(
+    2,
+    &["data_file"],
+    &[
+        Want::value(134, &["content"], 1),
+        Want::value(100, &["file_path"], 2),
+        PARTITION,
+        Want::value(103, &["record_count"], 4),
+        Want::value(104, &["file_size_in_bytes"], 5),
+        Want::value(145, &["content_size_in_bytes"], 6),
+    ],
+);
+const WANTS: &[Want] = &[Want::value(0, &["status"], 0), DATA_FILE];
+
+pub struct Manifest<'a> {
+    pub listed: &'a ManifestRef,
+    pub bytes: i64,
+    container: Container<'a>,
+}
+
+impl<'a> Manifest<'a> {
+    pub fn open(listed: &'a ManifestRef, file: &'a [u8]) -> Result<Manifest<'a>> {
+        Ok(Manifest { listed, bytes: file.len() as i64, container: Container::open(file)? })
+    }
+
+    pub fn spec_id(&self) -> i64 {
+        self.listed.spec_id.or(self.container.spec_id).unwrap_or(0)
+    }
+
+    pub fn partition_type(&self) -> &Type {
+        let data_file = self.container.schema.fields().and_then(|fields| DATA_FILE.find(fields));
+        let partition = data_file.and_then(|field| PARTITION.find(field.kind.fields()?));
+        partition.map_or(&Type::Null, |field| &field.kind)
+    }
+
+    pub fn for_each_live(&self, mut visit: impl FnMut(&LiveFile)) -> Result<()> {
+        let plan = Plan::new(&self.container.schema, WANTS).context("it is not a manifest")?;
+        let mut live = 0;
+        self.container.for_each(&plan, |&[status, content, path, partition, records, file_bytes, blob_bytes]| {
+            match status.number().context("it is not a manifest: an entry has no status")? {
+                0 | 1 => live += 1,
+                DELETED => return Ok(()),
+                other => bail!("an entry has status {other}, which is unsupported"),
+            }
+            let path = text(path).context("an entry has no valid file_path")?;
+            let content = match content.number().unwrap_or(0) {
+                0 => Content::Data,
+                1 => Content::PositionDeletes,
+                2 => Content::EqualityDeletes,
+                other => bail!("{path} has content of kind {other}, which is unsupported"),
+            };
+            let bytes = blob_bytes.number().filter(|_| content == Content::PositionDeletes).or(file_bytes.number());
+            visit(&LiveFile {
+                content,
+                path,
+                partition: partition.bytes().unwrap_or_default(),
+                // Imported Avro files have a count of -1.
+                records: records.number().unwrap_or(0).max(0),
+                bytes: bytes.filter(|bytes| *bytes >= 0).with_context(|| format!("{path} has no valid size"))?,
+            });
+            Ok(())
+        })?;
+        // A file cut between two blocks is valid Avro. Its length alone proves nothing: tools that move a table
+        // rewrite its manifests and leave the old lengths.
+        let listed_bytes = self.listed.bytes.unwrap_or(0);
+        let whole = self.bytes >= listed_bytes || self.listed.live_files.is_some_and(|listed| live >= listed);
+        ensure!(whole, "it is truncated: {} of {listed_bytes} bytes are there", self.bytes);
+        Ok(())
+    }
+}

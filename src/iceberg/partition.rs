@@ -1,0 +1,205 @@
+//! Partition values as people write them, such as `day=2024-01-31/region=eu`.
+//!
+//! A label is also the partition's identity within its spec: writers encode one value in different ways, but equal
+//! values get equal labels, and different values different ones.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+
+use anyhow::Result;
+use chrono::{DateTime, SecondsFormat};
+use serde_json::Value as Json;
+
+use super::avro::{Plan, Type, Value};
+use super::metadata::Metadata;
+
+/// How to write the fields of each of a table's partition specs.
+pub struct Specs(HashMap<i64, Vec<Column>>);
+
+#[derive(Clone)]
+struct Column {
+    name: String,
+    format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Plain,
+    /// A field that format 1 has dropped. It holds only nulls.
+    Void,
+    Year,
+    Month,
+    Day,
+    Hour,
+    Time,
+    /// With this many units to the second.
+    Timestamp(i64),
+    /// With this scale.
+    Decimal(usize),
+    Uuid,
+    Binary,
+}
+
+impl Specs {
+    pub fn of(metadata: &Metadata) -> Specs {
+        let mut types = HashMap::new();
+        let sources = metadata.partition_specs.iter().flat_map(|spec| &spec.fields).filter_map(|field| field.source_id);
+        let mut schemas = metadata.schemas.iter().rev().filter_map(|text| serde_json::from_str(text.get()).ok());
+        // Older schemas are parsed only for a source column that has been dropped.
+        for source in sources {
+            while !types.contains_key(&source) {
+                let Some(schema) = schemas.next() else { break };
+                collect_types(&schema, &mut types);
+            }
+        }
+        let specs = metadata.partition_specs.iter().map(|spec| {
+            let columns = spec.fields.iter().map(|field| {
+                let source = field.source_id.and_then(|id| types.get(&id)).map_or("", String::as_str);
+                Column { name: field.name.clone(), format: Format::of(&field.transform, source) }
+            });
+            (spec.spec_id, columns.collect())
+        });
+        Specs(specs.collect())
+    }
+
+    /// The labeller for one manifest, which is read with its own spec and its own Avro type.
+    pub fn labeller(&self, spec_id: i64, partition: &Type) -> Result<Labeller> {
+        let fields = partition.fields().map_or(&[][..], |fields| fields);
+        let columns = match self.0.get(&spec_id) {
+            Some(columns) if columns.len() == fields.len() => columns.clone(),
+            _ => fields.iter().map(|field| Column { name: field.name.clone(), format: Format::Plain }).collect(),
+        };
+        Ok(Labeller { plan: Plan::every_field(partition)?, columns })
+    }
+}
+
+pub struct Labeller {
+    plan: Plan,
+    columns: Vec<Column>,
+}
+
+impl Labeller {
+    pub fn label(&self, encoded: &[u8]) -> Result<String> {
+        let mut values = vec![Value::Null; self.columns.len()];
+        self.plan.read(encoded, &mut values)?;
+        let mut label = String::new();
+        for (column, value) in self.columns.iter().zip(values).filter(|(column, _)| column.format != Format::Void) {
+            label.extend([if label.is_empty() { "" } else { "/" }, &column.name, "=", &column.format.write(value)]);
+        }
+        Ok(label)
+    }
+}
+
+fn collect_types(parent: &Json, types: &mut HashMap<i64, String>) {
+    for field in parent["fields"].as_array().into_iter().flatten() {
+        match (field["id"].as_i64(), &field["type"]) {
+            (Some(id), Json::String(name)) => _ = types.entry(id).or_insert_with(|| name.clone()),
+            (_, nested) => collect_types(nested, types),
+        }
+    }
+}
+
+impl Format {
+    fn of(transform: &str, source: &str) -> Format {
+        match (transform, source) {
+            ("void", _) => Format::Void,
+            ("year", _) => Format::Year,
+            ("month", _) => Format::Month,
+            ("day", _) => Format::Day,
+            ("hour", _) => Format::Hour,
+            _ if transform != "identity" && !transform.starts_with("truncate") => Format::Plain,
+            (_, "date") => Format::Day,
+            (_, "time") => Format::Time,
+            (_, "timestamp" | "timestamptz") => Format::Timestamp(1_000_000),
+            (_, "timestamp_ns" | "timestamptz_ns") => Format::Timestamp(1_000_000_000),
+            (_, "uuid") => Format::Uuid,
+            _ if source == "binary" || source.starts_with("fixed") => Format::Binary,
+            _ => {
+                let scale = source.strip_prefix("decimal").and_then(|rest| rest.split([',', ')']).nth(1));
+                scale
+                    .and_then(|scale| scale.trim().parse::<u8>().ok())
+                    .map_or(Format::Plain, |s| Format::Decimal(s.into()))
+            }
+        }
+    }
+
+    fn write(self, value: Value) -> String {
+        match value {
+            Value::Null => "null".into(),
+            Value::Boolean(value) => value.to_string(),
+            Value::Float(value) => format!("{value:?}"),
+            Value::Number(number) => self.number(number).unwrap_or_else(|| number.to_string()),
+            Value::Bytes(bytes) => self.bytes(bytes).unwrap_or_else(|| hex(bytes)),
+        }
+    }
+
+    fn number(self, number: i64) -> Option<String> {
+        let after = |seconds: i64| DateTime::from_timestamp(number.checked_mul(seconds)?, 0);
+        Some(match self {
+            Format::Year => number.checked_add(1970)?.to_string(),
+            Format::Month => format!("{}-{:02}", 1970 + number.div_euclid(12), number.rem_euclid(12) + 1),
+            Format::Day => after(86_400)?.date_naive().to_string(),
+            Format::Hour => after(3_600)?.format("%Y-%m-%d-%H").to_string(),
+            Format::Time if (0..86_400_000_000).contains(&number) => {
+                DateTime::from_timestamp_micros(number)?.time().to_string()
+            }
+            Format::Timestamp(units) => {
+                let nanos = number.rem_euclid(units) * (1_000_000_000 / units);
+                let time = DateTime::from_timestamp(number.div_euclid(units), nanos as u32)?;
+                time.to_rfc3339_opts(SecondsFormat::AutoSi, true).trim_end_matches('Z').to_owned()
+            }
+            _ => return None,
+        })
+    }
+
+    fn bytes(self, bytes: &[u8]) -> Option<String> {
+        match self {
+            Format::Binary => None,
+            Format::Uuid if bytes.len() == 16 => Some(uuid::Uuid::from_slice(bytes).ok()?.to_string()),
+            Format::Decimal(scale) if bytes.len() <= 16 => {
+                let sign = if *bytes.first()? >= 0x80 { -1 } else { 0 };
+                let unscaled = bytes.iter().fold(sign, |number: i128, byte| number << 8 | i128::from(*byte));
+                let digits = format!("{:0width$}", unscaled.unsigned_abs(), width = scale + 1);
+                let (whole, fraction) = digits.split_at(digits.len() - scale);
+                Some([if sign < 0 { "-" } else { "" }, whole, if scale > 0 { "." } else { "" }, fraction].concat())
+            }
+            _ => {
+                let text = std::str::from_utf8(bytes).ok()?;
+                let ambiguous = text == "null" || text.contains(|c: char| c.is_control() || matches!(c, '/' | '"'));
+                Some(if ambiguous { format!("{text:?}") } else { text.to_owned() })
+            }
+        }
+    }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().fold("0x".to_owned(), |mut text, byte| {
+        let _ = write!(text, "{byte:02x}");
+        text
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_written_as_people_write_them() {
+        let cases = [
+            ("day", "timestamp", Value::Number(19_753), "2024-01-31"),
+            ("month", "date", Value::Number(-1), "1969-12"),
+            ("hour", "timestamp", Value::Number(25), "1970-01-02-01"),
+            ("bucket[8]", "date", Value::Number(3), "3"),
+            ("identity", "timestamptz", Value::Number(-1), "1969-12-31T23:59:59.999999"),
+            ("identity", "date", Value::Number(i64::MAX), "9223372036854775807"),
+            ("truncate[10]", "decimal(9, 2)", Value::Bytes(&[0xff, 0xfb]), "-0.05"),
+            ("identity", "binary", Value::Bytes(b"a\0"), "0x6100"),
+            ("identity", "string", Value::Null, "null"),
+            ("identity", "string", Value::Bytes(b"null"), "\"null\""),
+            ("identity", "string", Value::Bytes(b"a/b=\0"), "\"a/b=\\0\""),
+        ];
+        for (transform, source, value, label) in cases {
+            assert_eq!(Format::of(transform, source).write(value), label);
+        }
+    }
+}

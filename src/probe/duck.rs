@@ -1,0 +1,146 @@
+//! One in-memory DuckDB for a worker, and a private set of tables in it for each scan.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+use duckdb::arrow::array::{ArrayRef, RecordBatch};
+use duckdb::{Config, Connection, InterruptHandle};
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+
+/// How many rows wait in memory before they are handed to DuckDB.
+const PENDING_ROWS: usize = 65_536;
+/// Scans with more rows than this take turns to query, so that each has the memory that its joins need.
+const LARGE_ROWS: usize = 250_000;
+
+pub struct Engine {
+    /// Only ever cloned.
+    first: Mutex<Connection>,
+    /// Creating the tables costs more than scanning a small table, so connections are used again.
+    idle: Mutex<Vec<Connection>>,
+    large_query: Semaphore,
+    /// DuckDB's spill files have fixed names, so each process needs a folder of its own.
+    _spill: tempfile::TempDir,
+}
+
+impl Engine {
+    pub fn open(memory_bytes: u64, spill_dir: &Path) -> Result<Engine> {
+        let spill = std::fs::create_dir_all(spill_dir)
+            .and_then(|()| tempfile::Builder::new().prefix("icepatrol-spill-").tempdir_in(spill_dir))
+            .with_context(|| format!("cannot create a folder for large scans in {}", spill_dir.display()))?;
+        // A thread needs room for its share of a join, or DuckDB fails where it should spill.
+        let threads = super::cores().min((memory_bytes >> 27) as usize).max(1);
+        let config = Config::default()
+            .enable_autoload_extension(false)?
+            .max_memory(&format!("{memory_bytes}B"))?
+            .threads(threads as i64)?
+            .with("preserve_insertion_order", "false")?
+            .with("temp_directory", spill.path().to_string_lossy())?;
+        let first = Connection::open_in_memory_with_flags(config).context("cannot start DuckDB")?;
+        Ok(Engine { first: first.into(), idle: Mutex::default(), large_query: Semaphore::new(1), _spill: spill })
+    }
+
+    pub fn session(self: &Arc<Self>) -> Session {
+        Session { engine: self.clone(), connection: None, pending: BTreeMap::new(), pending_rows: 0, rows: 0 }
+    }
+
+    fn begin(&self) -> Result<Connection> {
+        let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let connection = match idle {
+            Some(connection) => connection,
+            None => {
+                let connection = self.first.lock().unwrap_or_else(PoisonError::into_inner).try_clone()?;
+                connection.execute_batch(include_str!("../../sql/probes/tables.sql"))?;
+                connection
+            }
+        };
+        connection.execute_batch("BEGIN")?;
+        Ok(connection)
+    }
+
+    fn end(&self, connection: Connection) {
+        if connection.execute_batch("ROLLBACK").is_ok() {
+            self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(connection);
+        }
+    }
+}
+
+/// One scan's rows. They are gone when it is dropped, and it must not be used after an error.
+pub struct Session {
+    engine: Arc<Engine>,
+    connection: Option<Connection>,
+    pending: BTreeMap<&'static str, Vec<RecordBatch>>,
+    pending_rows: usize,
+    rows: usize,
+}
+
+impl Session {
+    /// Adds rows, given as columns, to one of the tables in `tables.sql`.
+    pub async fn append(&mut self, table: &'static str, columns: Vec<ArrayRef>) -> Result<()> {
+        let batch = RecordBatch::try_from_iter(columns.into_iter().map(|column| ("", column)))?;
+        if batch.num_rows() > 0 {
+            self.pending_rows += batch.num_rows();
+            self.rows += batch.num_rows();
+            self.pending.entry(table).or_default().push(batch);
+        }
+        if self.pending_rows >= PENDING_ROWS { self.run(|_| Ok(())).await } else { Ok(()) }
+    }
+
+    pub async fn query<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&Connection) -> duckdb::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let engine = self.engine.clone();
+        let _turn = if self.rows > LARGE_ROWS { Some(engine.large_query.acquire().await?) } else { None };
+        self.run(work).await
+    }
+
+    async fn run<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&Connection) -> duckdb::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (engine, pending) = (self.engine.clone(), std::mem::take(&mut self.pending));
+        self.pending_rows = 0;
+        let connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => spawn_blocking(move || engine.begin()).await??,
+        };
+        let mut interrupter = Interrupter(Some(connection.interrupt_handle()));
+        let working =
+            spawn_blocking(move || (flush(&connection, pending).and_then(|()| work(&connection)), connection));
+        let (result, connection) = working.await?;
+        (interrupter.0, self.connection) = (None, Some(connection));
+        result.context("DuckDB could not analyse the table")
+    }
+}
+
+fn flush(connection: &Connection, pending: BTreeMap<&str, Vec<RecordBatch>>) -> duckdb::Result<()> {
+    for (table, batches) in pending {
+        let mut appender = connection.appender_to_catalog_and_db(table, "temp", "main")?;
+        batches.into_iter().try_for_each(|batch| appender.append_record_batch(batch))?;
+        appender.flush()?;
+    }
+    Ok(())
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if let (Some(connection), Ok(runtime)) = (self.connection.take(), tokio::runtime::Handle::try_current()) {
+            let engine = self.engine.clone();
+            runtime.spawn_blocking(move || engine.end(connection));
+        }
+    }
+}
+
+/// Ends a query whose scan was dropped while it ran.
+struct Interrupter(Option<Arc<InterruptHandle>>);
+
+impl Drop for Interrupter {
+    fn drop(&mut self) {
+        if let Some(handle) = &self.0 {
+            handle.interrupt();
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Table in, sample out. Nothing here knows of Postgres or of thresholds.
+
+mod describe;
+mod duck;
+mod files;
+mod orphans;
+mod reader;
+pub mod sample;
+mod summary;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use futures::TryStreamExt;
+use tokio_util::sync::CancellationToken;
+
+use crate::catalog::{Catalog, TableRef};
+use crate::fault::Stopped;
+use crate::iceberg::Table;
+use crate::iceberg::partition::Specs;
+use crate::storage;
+pub use describe::describe;
+use duck::{Engine, Session};
+use files::Tally;
+use orphans::{Marks, Search};
+use reader::{ManifestList, Reader};
+pub use sample::{ProbeSettings, Sample};
+use summary::ManifestSummary;
+
+/// Below this DuckDB cannot hold one scan's working set, even with everything else spilled.
+const MIN_MEMORY_BYTES: u64 = 128 << 20;
+
+/// A worker's means of scanning. Its clones share one memory limit.
+#[derive(Clone)]
+pub struct Prober {
+    engine: Arc<Engine>,
+    reader: Reader,
+}
+
+impl Prober {
+    /// Half of the limit is DuckDB's and an eighth is for fetched manifests. The rest is left for rows on their way
+    /// from one to the other, and for what neither accounts for.
+    pub fn new(memory_limit_bytes: u64, spill_dir: &Path) -> Result<Prober> {
+        ensure!(
+            memory_limit_bytes >= MIN_MEMORY_BYTES,
+            "the memory limit must be at least {} MiB",
+            MIN_MEMORY_BYTES >> 20
+        );
+        let engine = Engine::open(memory_limit_bytes / 2, spill_dir)?.into();
+        Ok(Prober { engine, reader: Reader::new(memory_limit_bytes / 8) })
+    }
+
+    /// Measures the current snapshot from its manifests.
+    pub async fn quick(&self, table: &Table, settings: ProbeSettings, stop: &CancellationToken) -> Result<Sample> {
+        until_stopped(stop, self.quick_only(table, settings, None)).await
+    }
+
+    /// Also looks for orphans. `neighbours` are the roots of known tables that overlap this one's location.
+    ///
+    /// Storage is listed before the table is loaded again, so a file committed meanwhile is reached, never an orphan.
+    pub async fn deep(
+        &self,
+        catalog: &dyn Catalog,
+        name: &TableRef,
+        table: &Table,
+        settings: ProbeSettings,
+        neighbours: &[String],
+        stop: &CancellationToken,
+    ) -> Result<Sample> {
+        let reload = async || {
+            let fresh = catalog.load(name).await?.context("the table was dropped while it was scanned")?;
+            ensure!(fresh.root() == table.root(), "the table moved while it was scanned");
+            Ok(fresh)
+        };
+        let scanning = async {
+            let mut session = self.engine.session();
+            let search = match Search::list(&mut session, table, settings, neighbours).await {
+                Ok(search) => search,
+                Err(error) => return self.quick_only(table, settings, Some(error)).await,
+            };
+            let mut table = reload().await?;
+            let mut outcome = self.both_tiers(&mut session, &table, settings, &search).await;
+            if matches!(&outcome, Err(error) | Ok((_, Some(error))) if storage::is_missing(error)) {
+                let fresh = reload().await?;
+                if fresh.fingerprint != table.fingerprint {
+                    table = fresh;
+                    session
+                        .query(|db| db.execute_batch("DELETE FROM reached; DELETE FROM manifest_partitions"))
+                        .await?;
+                    outcome = self.both_tiers(&mut session, &table, settings, &search).await;
+                }
+            }
+            let (sample, deep_error) = outcome?;
+            Ok(Sample { deep_error: deep_error.map(|error| format!("{error:#}")), ..sample })
+        };
+        until_stopped(stop, scanning).await
+    }
+
+    async fn quick_only(&self, table: &Table, settings: ProbeSettings, why: Option<anyhow::Error>) -> Result<Sample> {
+        let current = self.current_manifests(table).await?;
+        let sample = self.measure(&mut self.engine.session(), table, settings, &current, None).await?;
+        Ok(Sample { deep_error: why.map(|error| format!("{error:#}")), ..sample })
+    }
+
+    /// The sample, and what stopped its deep tier if something did.
+    async fn both_tiers(
+        &self,
+        session: &mut Session,
+        table: &Table,
+        settings: ProbeSettings,
+        search: &Search,
+    ) -> Result<(Sample, Option<anyhow::Error>)> {
+        let current = self.current_manifests(table).await?;
+        let settled = search.settled(table, &current.manifests);
+        let sample = self.measure(session, table, settings, &current, Some(settled)).await?;
+        Ok(match search.finish(session, &self.reader, table, &current).await {
+            Ok(orphans) => (Sample { orphans: Some(orphans), ..sample }, None),
+            Err(error) => (sample, Some(error)),
+        })
+    }
+
+    async fn current_manifests(&self, table: &Table) -> Result<ManifestList> {
+        match table.metadata.current_snapshot() {
+            Some(snapshot) => self.reader.manifest_list(table, snapshot, |_| true).await,
+            None => Ok(ManifestList { manifests: Vec::new(), short: None }),
+        }
+    }
+
+    /// The quick tier. Given which manifests are older than the listing, the same pass marks their files as reached.
+    async fn measure(
+        &self,
+        session: &mut Session,
+        table: &Table,
+        settings: ProbeSettings,
+        current: &ManifestList,
+        settled: Option<Vec<bool>>,
+    ) -> Result<Sample> {
+        let (paths, specs) = (table.paths.clone(), Specs::of(&table.metadata));
+        let mut summaries = self.reader.manifests(table, current.manifests.clone(), move |manifest, position| {
+            let mut marks = settled.as_ref().map(|settled| Marks::new(settled[position].then_some(position)));
+            let summary = ManifestSummary::of(manifest, &paths, &specs, settings.target_file_bytes, |file, inside| {
+                marks.iter_mut().for_each(|marks| marks.add(file.path, inside));
+            })?;
+            Ok((summary, marks))
+        });
+        let mut tally = Tally::default();
+        while let Some((summary, marks)) = summaries.try_next().await? {
+            tally.add(session, summary).await?;
+            if let Some(marks) = marks {
+                marks.store(session).await?;
+            }
+        }
+        let files = tally.finish(session, table, settings).await?;
+        let snapshots = describe::snapshots(&table.metadata);
+        Ok(Sample { description: describe(table), snapshots, files, orphans: None, deep_error: None })
+    }
+}
+
+/// Dropping a scan aborts its requests and interrupts its query.
+async fn until_stopped<T>(stop: &CancellationToken, work: impl Future<Output = Result<T>>) -> Result<T> {
+    stop.run_until_cancelled(work).await.unwrap_or_else(|| Err(Stopped.into()))
+}
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}

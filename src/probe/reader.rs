@@ -1,0 +1,130 @@
+//! Fetches and decodes manifests for all of a worker's scans, within one budget of memory and cores.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::fault::Lasting;
+use crate::iceberg::Table;
+use crate::iceberg::manifest::Manifest;
+use crate::iceberg::manifest_list::{self, MANIFEST_LIMIT, ManifestRef};
+use crate::iceberg::metadata::Snapshot;
+
+/// How many files one scan has in flight. Both queues below are fair, so a small scan waits behind no more than this
+/// many files of a huge one.
+pub const IN_FLIGHT: usize = 32;
+/// Stands in for a size that is not known before the file is fetched.
+const USUAL_BYTES: u64 = 256 << 10;
+
+#[derive(Clone)]
+pub struct Reader {
+    /// A permit is a KiB of a file as stored.
+    memory: Arc<Semaphore>,
+    /// The most that one file may claim, so that any file can be read, and others beside it.
+    largest_claim: u64,
+    cores: Arc<Semaphore>,
+}
+
+/// A snapshot's manifests.
+pub struct ManifestList {
+    pub manifests: Vec<ManifestRef>,
+    /// The list's path, if it holds fewer files than its snapshot claims.
+    pub short: Option<String>,
+}
+
+impl Reader {
+    pub fn new(memory_bytes: u64) -> Reader {
+        let permits = (memory_bytes >> 10).clamp(2, u32::MAX.into());
+        Reader {
+            memory: Semaphore::new(permits as usize).into(),
+            largest_claim: permits / 2,
+            cores: Semaphore::new(super::cores()).into(),
+        }
+    }
+
+    /// Those of a snapshot's manifests whose path `keep` accepts.
+    pub fn manifest_list<Keep>(
+        &self,
+        table: &Table,
+        snapshot: &Snapshot,
+        mut keep: Keep,
+    ) -> impl Future<Output = Result<ManifestList>> + use<Keep>
+    where
+        Keep: FnMut(&str) -> bool + Send + 'static,
+    {
+        let (reader, table, id) = (self.clone(), table.clone(), snapshot.snapshot_id);
+        let (list, inline) = (snapshot.manifest_list.clone(), snapshot.manifests.clone());
+        let (encrypted, claimed) = (snapshot.key_id.is_some(), manifest_list::claimed_files(snapshot));
+        async move {
+            let Some(path) = list else {
+                let file = &table.metadata_location;
+                let paths = inline.with_context(|| format!("snapshot {id} in {file} names no manifests")).lasting()?;
+                let manifests = paths.into_iter().filter(|path| keep(path));
+                let manifests = manifests.map(|path| ManifestRef { path, ..ManifestRef::default() }).collect();
+                return Ok(ManifestList { manifests, short: None });
+            };
+            if encrypted {
+                return Err(anyhow!("cannot read {path}: it is encrypted, which is unsupported")).lasting();
+            }
+            let name = path.clone();
+            let decode = move |list: &[u8]| {
+                let mut manifests = Vec::new();
+                let files = manifest_list::read(list, claimed, |manifest| {
+                    manifests.extend(keep(manifest.path).then(|| manifest.into_owned()));
+                })?;
+                Ok(ManifestList { manifests, short: files.is_some_and(|files| files < claimed).then_some(name) })
+            };
+            reader.read(&table, &path, None, decode).await
+        }
+    }
+
+    /// What `decode` makes of each manifest and its position, in no order.
+    pub fn manifests<T: Send + 'static>(
+        &self,
+        table: &Table,
+        manifests: Vec<ManifestRef>,
+        decode: impl Fn(&Manifest, usize) -> Result<T> + Send + Sync + 'static,
+    ) -> BoxStream<'static, Result<T>> {
+        let (reader, table, decode) = (self.clone(), table.clone(), Arc::new(decode));
+        overlapped(manifests.into_iter().enumerate().map(move |(position, listed)| {
+            let (reader, table, decode) = (reader.clone(), table.clone(), decode.clone());
+            async move {
+                let (path, bytes) = (listed.path.clone(), listed.bytes);
+                reader.read(&table, &path, bytes, move |file| decode(&Manifest::open(&listed, file)?, position)).await
+            }
+        }))
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        table: &Table,
+        recorded: &str,
+        bytes: Option<i64>,
+        decode: impl FnOnce(&[u8]) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let file = table.paths.locate(recorded).lasting()?;
+        let claim = (bytes.map_or(USUAL_BYTES, i64::unsigned_abs) >> 10).clamp(1, self.largest_claim);
+        let memory = self.memory.clone().acquire_many_owned(claim as u32).await?;
+        let content = table.storage.read(&file, MANIFEST_LIMIT).await?;
+        let core = self.cores.clone().acquire_owned().await?;
+        let decoding = tokio::task::spawn_blocking(move || {
+            let _held = (memory, core);
+            decode(&content)
+        });
+        decoding.await?.with_context(|| format!("cannot read {file}")).lasting()
+    }
+}
+
+/// Runs the futures as tasks, so that they go on, and give back their permits, while the consumer is busy.
+pub fn overlapped<'a, T, F>(futures: impl Iterator<Item = F> + Send + 'a) -> BoxStream<'a, Result<T>>
+where
+    T: Send + 'static,
+    F: Future<Output = Result<T>> + Send + 'static,
+{
+    let tasks = stream::iter(futures).map(|future| AbortOnDropHandle::new(tokio::spawn(future)));
+    tasks.buffer_unordered(IN_FLIGHT).map(|joined| joined?).boxed()
+}
