@@ -1,14 +1,29 @@
 //! Where tables are found: one interface over folders, REST, SQL and Glue catalogs.
 
+mod check;
+mod client;
+mod filter;
 pub mod folder;
+mod glue;
+mod keys;
+mod registered;
+mod rest;
+mod source;
+mod sql;
+mod warehouse;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+use crate::fault::Lasting;
 use crate::iceberg::Table;
+pub use check::check;
+use source::Source;
+pub use source::{default_name, is_source};
 
 /// A catalog as registered. Options hold references to secrets, never the secrets.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -41,4 +56,24 @@ pub trait Catalog: Send + Sync {
 
     /// The table as it is now. `None` only when the catalog confirms that it is gone.
     async fn load(&self, table: &TableRef) -> Result<Option<Table>>;
+}
+
+impl TableRef {
+    /// For patterns and messages. It is not unique, since a part may hold a dot.
+    fn dotted(&self) -> String {
+        format!("{}.{}", self.namespace.join("."), self.name)
+    }
+}
+
+/// A catalog as typed on this machine, in the form that any worker can open. Contacts no server.
+pub fn normalise(name: &str, source: &str, options: BTreeMap<String, String>) -> Result<CatalogConfig> {
+    let source = Source::parse(source)?.anchored()?.to_string();
+    let options = keys::canonical(&options)?;
+    filter::Filter::new(&options)?;
+    Ok(CatalogConfig { name: name.trim().to_owned(), source, options })
+}
+
+/// Signs in. The result keeps its tokens and connections, so share it between jobs.
+pub async fn open(config: &CatalogConfig) -> Result<Arc<dyn Catalog>> {
+    Ok(Arc::new(registered::Registered::open(config, Source::parse(&config.source).lasting()?).await?))
 }

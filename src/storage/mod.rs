@@ -1,5 +1,6 @@
 //! Reading and listing files, on local disk and in object stores.
 
+pub mod cloud;
 mod local;
 pub mod location;
 

@@ -1,0 +1,155 @@
+//! The AWS Glue Data Catalog, through its JSON protocol.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use futures::StreamExt;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::client::{Answer, Client, all_pages};
+use super::filter::Filter;
+use super::warehouse::Warehouse;
+use super::{Catalog, Listing, TableRef};
+use crate::http;
+use crate::iceberg::Table;
+use crate::options::Options;
+use crate::storage::cloud::aws::{self, Identity};
+
+const DATABASES_AT_ONCE: usize = 4;
+
+pub struct GlueCatalog {
+    client: Client,
+    identity: Identity,
+    endpoint: Url,
+    region: String,
+    /// The account that owns the catalog, if not the caller's.
+    id: Option<String>,
+    warehouse: Warehouse,
+    filter: Filter,
+}
+
+/// The fields of every answer that is read here.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default)]
+struct Found {
+    database_list: Vec<Entity>,
+    table_list: Vec<Entity>,
+    database: Option<Entity>,
+    table: Option<Entity>,
+    next_token: Option<String>,
+}
+
+/// A database or a table.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Entity {
+    name: String,
+    location_uri: Option<String>,
+    parameters: Option<BTreeMap<String, Value>>,
+}
+
+impl Entity {
+    /// `None` for Hive and Delta tables, and for views.
+    fn iceberg_metadata(&self) -> Option<&str> {
+        let parameter = |name: &str| self.parameters.as_ref()?.get(name)?.as_str();
+        parameter("table_type").filter(|kind| kind.eq_ignore_ascii_case("iceberg")).and(parameter("metadata_location"))
+    }
+}
+
+impl GlueCatalog {
+    pub async fn new(region: Option<&str>, options: Options, filter: Filter) -> Result<GlueCatalog> {
+        let region = match region {
+            Some(region) => region.to_owned(),
+            None => aws::region(&options, "glue").await.context("name the region, as in glue://eu-west-1")?,
+        };
+        let endpoint = aws::custom_endpoint(&options, "glue").map_or_else(|| aws::endpoint("glue", &region), Ok)?;
+        let defaults = Options::literal([("client.region".to_owned(), region.clone())]);
+        Ok(GlueCatalog {
+            client: Client::new(&options)?,
+            identity: Identity::new(&options, "glue", &region).await?,
+            endpoint: http::endpoint("glue.endpoint", &endpoint)?,
+            region,
+            id: options.get("glue.id").map(str::to_owned),
+            warehouse: Warehouse::new(&options, defaults.overlaid(&options))?,
+            filter,
+        })
+    }
+
+    async fn send(&self, action: &str, input: &Value) -> Result<Answer> {
+        let mut input = input.as_object().cloned().unwrap_or_default();
+        input.insert("CatalogId".into(), self.id.clone().into());
+        input.retain(|_, value| !value.is_null());
+        let request = self.client.http.post(self.endpoint.clone()).body(Value::Object(input).to_string());
+        let request = request.header("content-type", "application/x-amz-json-1.1");
+        let mut request = request.header("x-amz-target", format!("AWSGlue.{action}")).build()?;
+        self.identity.sign(&mut request, "glue", &self.region).await?;
+        self.client.send(request).await
+    }
+
+    async fn ask(&self, action: &str, input: Value) -> Result<Answer> {
+        self.client.retrying(|| self.send(action, &input)).await
+    }
+
+    async fn tables(&self, database: &str) -> Result<Vec<TableRef>> {
+        let entities = all_pages(|token| async move {
+            let answer = self.ask("GetTables", json!({"DatabaseName": database, "NextToken": token})).await?;
+            let found = if is_absent(&answer) { Found::default() } else { answer.json()? };
+            Ok((found.table_list, found.next_token))
+        });
+        let table = |entity: Entity| TableRef { namespace: vec![database.to_owned()], name: entity.name, folder: None };
+        Ok(entities.await?.into_iter().filter(|entity| entity.iceberg_metadata().is_some()).map(table).collect())
+    }
+
+    async fn database_location(&self, database: &str) -> Result<Option<String>> {
+        let answer = self.ask("GetDatabase", json!({"Name": database})).await?;
+        if is_absent(&answer) || answer.error_type().contains("AccessDenied") {
+            return Ok(None);
+        }
+        let found: Found = answer.json().context("cannot read the table's database")?;
+        Ok(found.database.and_then(|database| database.location_uri))
+    }
+}
+
+#[async_trait]
+impl Catalog for GlueCatalog {
+    async fn list(&self) -> Result<Listing> {
+        let databases = all_pages(|token| async move {
+            let found: Found = self.ask("GetDatabases", json!({"NextToken": token})).await?.json()?;
+            Ok((found.database_list, found.next_token))
+        });
+        let databases = databases.await.context("cannot list Glue's databases")?;
+        let mut names: Vec<String> = databases.into_iter().map(|database| database.name).collect();
+        names.retain(|name| self.filter.may_admit_in(std::slice::from_ref(name)));
+
+        let visit = |name: String| async move { (self.tables(&name).await, name) };
+        let mut visits = futures::stream::iter(names).map(visit).buffered(DATABASES_AT_ONCE);
+        let mut listing = Listing::default();
+        while let Some((tables, name)) = visits.next().await {
+            match tables {
+                Ok(tables) => listing.tables.extend(tables),
+                Err(error) => listing.failures.push(format!("cannot list the database {name}: {error:#}")),
+            }
+        }
+        Ok(listing)
+    }
+
+    async fn load(&self, table: &TableRef) -> Result<Option<Table>> {
+        let database = table.namespace.join(".");
+        let answer = self.ask("GetTable", json!({"DatabaseName": database, "Name": table.name})).await?;
+        if is_absent(&answer) {
+            return Ok(None);
+        }
+        let entity = answer.json::<Found>().and_then(|found| found.table.context("the answer holds no table"));
+        let entity = entity.with_context(|| format!("cannot load {}", table.dotted()))?;
+        let Some(file) = entity.iceberg_metadata() else { return Ok(None) };
+        let found = self.warehouse.load(file).await?;
+        self.warehouse.place(found, &table.namespace, self.database_location(&database)).await.map(Some)
+    }
+}
+
+fn is_absent(answer: &Answer) -> bool {
+    answer.status.is_client_error() && answer.error_type().ends_with("EntityNotFoundException")
+}

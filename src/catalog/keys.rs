@@ -1,0 +1,85 @@
+//! The options that a catalog takes. A misspelt one is refused, since ignoring `s3.endpont` would mean calling AWS.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail, ensure};
+
+use crate::secret::{self, Reference};
+
+const KNOWN: &str = "include exclude spark_catalog trino_catalog warehouse request-timeout max-retries \
+    max-storage-requests ssl.cabundle \
+    token credential scope audience resource oauth2-server-uri prefix namespace-separator rest-page-size \
+    rest.sigv4-enabled rest.signing-region rest.signing-name \
+    catalog_name user password \
+    glue.id glue.endpoint \
+    s3.endpoint s3.anonymous s3.force-virtual-addressing s3.path-style-access s3.request-timeout \
+    gcs.oauth2.token gcs.credentials-json gcs.service.host gcs.no-auth \
+    adls.account-name adls.account-key adls.connection-string adls.sas-token adls.token adls.tenant-id \
+    adls.client-id adls.client-secret adls.anon adls.account-host adls.blob-storage-authority adls.blob-storage-scheme";
+
+/// Each of these under `client.`, `s3.` and `glue.`.
+const AWS: &str = "region access-key-id secret-access-key session-token profile-name role-arn role-session-name";
+
+/// Found in working PyIceberg and Spark settings, and of no use here.
+const IGNORED: &str = "type py-io-impl py-catalog-impl io-impl catalog-impl init_catalog_tables echo pool_pre_ping \
+    snapshot-loading-mode glue.skip-archive glue.max-retries glue.retry-mode s3.resolve-region s3.connect-timeout \
+    gcs.project-id gcs.default-bucket-location gcs.oauth2.token-expires-at adls.dfs-storage-authority \
+    adls.dfs-storage-scheme";
+
+/// Trims the options, spells their keys in the one way that the rest of the code reads, and refuses literal secrets.
+pub fn canonical(options: &BTreeMap<String, String>) -> Result<BTreeMap<String, String>> {
+    let mut result = BTreeMap::new();
+    for (key, value) in options {
+        let Some(key) = spelling(key.trim())? else { continue };
+        Reference::in_option(&key, value.trim())?;
+        let password = url::Url::parse(value.trim()).is_ok_and(|url| url.password().is_some());
+        ensure!(!password, "option {key} holds a password, which is never stored: {}", secret::advice(&key));
+        ensure!(result.insert(key.clone(), value.trim().to_owned()).is_none(), "option {key} is given twice");
+    }
+    Ok(result)
+}
+
+fn spelling(key: &str) -> Result<Option<String>> {
+    let lower = key.to_ascii_lowercase();
+    if lower.starts_with("header.") || lower.starts_with("adls.sas-token.") {
+        return Ok(Some(lower));
+    }
+    let letters = |key: &str| key.replace(['-', '_', '.'], "");
+    let typed = letters(lower.strip_prefix("jdbc.").unwrap_or(&lower));
+    if IGNORED.split(' ').any(|ignored| letters(ignored) == typed) {
+        return Ok(None);
+    }
+    let aws = ["client", "s3", "glue"].map(|service| AWS.split(' ').map(move |name| format!("{service}.{name}")));
+    let known: Vec<String> = KNOWN.split(' ').map(str::to_owned).chain(aws.into_iter().flatten()).collect();
+    if let Some(found) = known.iter().find(|known| letters(known) == typed) {
+        return Ok(Some(found.clone()));
+    }
+    let nearest =
+        known.iter().map(|known| (strsim::jaro_winkler(known, &lower), known)).max_by(|a, b| a.0.total_cmp(&b.0));
+    match nearest {
+        _ if lower == "uri" => bail!("there is no option uri: give the URI as the catalog's source"),
+        Some((likeness, near)) if likeness > 0.85 => bail!("there is no option {key}: did you mean {near}?"),
+        _ => bail!("there is no option {key}: docs/catalogs.md lists them"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(key: &str, value: &str) -> Result<Vec<(String, String)>> {
+        Ok(canonical(&BTreeMap::from([(key.to_owned(), value.to_owned())]))?.into_iter().collect())
+    }
+
+    #[test]
+    fn keys_are_taken_as_people_type_them() {
+        assert_eq!(of(" S3.Access_Key_ID", " k ").unwrap(), [("s3.access-key-id".into(), "k".into())]);
+        assert_eq!(of("trino-catalog", "t").unwrap(), [("trino_catalog".into(), "t".into())]);
+        assert_eq!(of("py-io-impl", "x").unwrap(), []);
+    }
+
+    #[test]
+    fn a_misspelt_key_is_refused_with_the_nearest() {
+        assert!(of("s3.endpont", "x").unwrap_err().to_string().contains("did you mean s3.endpoint?"));
+    }
+}

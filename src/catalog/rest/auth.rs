@@ -1,0 +1,90 @@
+//! Signing in to a REST catalog: a fixed token, or OAuth client credentials.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::Mutex;
+use url::Url;
+
+use crate::catalog::client::Client;
+use crate::http;
+use crate::options::Options;
+use crate::secret::Secret;
+
+/// A token is replaced this long before it lapses, or after three quarters of a short life.
+const MARGIN: Duration = Duration::from_secs(5 * 60);
+
+pub struct Auth {
+    grant: Option<ClientCredentials>,
+    current: Mutex<Option<Token>>,
+}
+
+struct ClientCredentials {
+    server: Url,
+    form: Vec<(&'static str, String)>,
+}
+
+struct Token {
+    value: Secret,
+    renew_at: Option<Instant>,
+}
+
+#[derive(Deserialize)]
+struct TokenResponse {
+    access_token: String,
+    #[serde(default)]
+    expires_in: Value,
+}
+
+impl Auth {
+    pub fn new(base: &str, options: &Options) -> Result<Auth> {
+        let grant = options.get("credential").map(|credential| -> Result<_> {
+            let (id, secret) = credential.split_once(':').map_or((None, credential), |(id, rest)| (Some(id), rest));
+            let fields = [
+                ("grant_type", Some("client_credentials")),
+                ("client_id", id),
+                ("client_secret", Some(secret)),
+                ("scope", options.get("scope").or(Some("catalog"))),
+                ("audience", options.get("audience")),
+                ("resource", options.get("resource")),
+            ];
+            let form = fields.into_iter().filter_map(|(name, value)| Some((name, value?.to_owned()))).collect();
+            let server = options.get("oauth2-server-uri").map_or(format!("{base}/v1/oauth/tokens"), str::to_owned);
+            Ok(ClientCredentials { server: http::endpoint("oauth2-server-uri", &server)?, form })
+        });
+        let given = options.get("token").map(|token| Token { value: Secret::new(token), renew_at: None });
+        Ok(Auth { grant: grant.transpose()?, current: Mutex::new(given) })
+    }
+
+    pub async fn token(&self, client: &Client) -> Result<Option<Secret>> {
+        let mut current = self.current.lock().await;
+        let good = current.as_ref().is_some_and(|token| token.renew_at.is_none_or(|due| Instant::now() < due));
+        if let Some(grant) = self.grant.as_ref().filter(|_| !good) {
+            *current = Some(grant.fetch(client).await.with_context(|| format!("cannot sign in at {}", grant.server))?);
+        }
+        Ok(current.as_ref().map(|token| token.value.clone()))
+    }
+
+    /// Drops a token that the server refused, and says whether another can be had.
+    pub async fn refused(&self, token: &Secret) -> bool {
+        if self.grant.is_some() {
+            self.current.lock().await.take_if(|current| current.value.expose() == token.expose());
+        }
+        self.grant.is_some()
+    }
+}
+
+impl ClientCredentials {
+    async fn fetch(&self, client: &Client) -> Result<Token> {
+        let asked_at = Instant::now();
+        let attempt = || async { client.send(client.http.post(self.server.clone()).form(&self.form).build()?).await };
+        let answer: TokenResponse = client.retrying(attempt).await?.json()?;
+        // Some identity providers send the number as a string.
+        let seconds = answer.expires_in.as_f64().or_else(|| answer.expires_in.as_str()?.parse().ok());
+        let life = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).filter(|life| !life.is_zero());
+        let renew_at = life.and_then(|life| asked_at.checked_add(life - MARGIN.min(life / 4)));
+        Ok(Token { value: Secret::new(&answer.access_token), renew_at })
+    }
+}

@@ -1,0 +1,92 @@
+//! Where a catalog's tables may live, and which folders are no single table's own.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+
+use crate::fault::Lasting;
+use crate::iceberg::Table;
+use crate::options::Options;
+use crate::storage::cloud::Cloud;
+use crate::storage::{Buckets, Location, Scheme, Storage};
+
+/// How long a namespace's location is taken on trust. It spares a request for each table of a cycle.
+const REMEMBERED: Duration = Duration::from_secs(60);
+
+pub struct Warehouse {
+    pub cloud: Arc<Cloud>,
+    /// The warehouse as registered, where it is a folder and not a name.
+    registered: Option<Location>,
+    /// That, or the one that the catalog's server names.
+    root: Option<Location>,
+    on_this_machine: bool,
+    namespaces: Mutex<HashMap<Vec<String>, LookedUp>>,
+}
+
+/// When a namespace's location was asked for, and the answer.
+type LookedUp = (Instant, Option<String>);
+
+impl Warehouse {
+    /// `effective` adds what the catalog's server says to the `registered` options.
+    pub fn new(registered: &Options, effective: Options) -> Result<Warehouse> {
+        let folder = |options: &Options, key| options.get(key).and_then(|text| Location::parse(text).ok());
+        let registered = folder(registered, "warehouse");
+        let root =
+            folder(&effective, "warehouse").or(folder(&effective, "default-base-location")).or(registered.clone());
+        let cloud = Cloud::new(effective, root.iter().chain(&registered).cloned().collect()).lasting()?;
+        Ok(Warehouse { cloud, registered, root, on_this_machine: false, namespaces: Mutex::default() })
+    }
+
+    /// A catalog on the worker's own machine may keep its tables anywhere on it.
+    pub fn on_this_machine(self, on_this_machine: bool) -> Warehouse {
+        Warehouse { on_this_machine, ..self }
+    }
+
+    /// What a table may read: local files if it is a local table that this catalog may have, or else `buckets`.
+    pub fn storage(&self, metadata_file: &Location, buckets: Arc<dyn Buckets>) -> Result<Storage> {
+        if metadata_file.scheme() != Scheme::Local {
+            return Ok(Storage::remote(buckets));
+        }
+        let local = Storage::local();
+        let vouched = self.registered.as_ref().is_some_and(|root| local.real(root).covers(&local.real(metadata_file)));
+        if vouched || self.on_this_machine && metadata_file.name().contains(".metadata.json") {
+            return Ok(local);
+        }
+        Err(anyhow!(
+            "{metadata_file} is on the worker's own disk, which this catalog's tables may not read: \
+             if they are meant to be there, set the catalog's option warehouse to their folder"
+        ))
+        .lasting()
+    }
+
+    /// The table at a metadata file, read with the catalog's own credentials.
+    pub async fn load(&self, metadata_file: &str) -> Result<Table> {
+        let file = Location::parse(metadata_file).lasting()?;
+        Table::load(self.storage(&file, self.cloud.clone())?, file).await
+    }
+
+    /// Tells a table of the warehouse's folder and its namespace's, which `look_up` asks the catalog for.
+    pub async fn place(
+        &self,
+        table: Table,
+        namespace: &[String],
+        look_up: impl Future<Output = Result<Option<String>>>,
+    ) -> Result<Table> {
+        let known = || self.namespaces.lock().unwrap_or_else(PoisonError::into_inner);
+        let fresh = known().get(namespace).filter(|(at, _)| at.elapsed() < REMEMBERED).cloned();
+        let stated = match fresh {
+            Some((_, location)) => location,
+            None => {
+                let location = look_up.await?;
+                known().insert(namespace.to_vec(), (Instant::now(), location.clone()));
+                location
+            }
+        };
+        let usual = [namespace.join("/"), namespace.join("."), namespace.join(".") + ".db"];
+        let usual = self.root.iter().flat_map(|root| usual.iter().map(|name| root.join(name)));
+        let folders = usual.chain(stated.and_then(|text| Location::parse(&text).ok()));
+        Ok(folders.fold(table, |table, folder| table.in_warehouse(&folder)))
+    }
+}

@@ -1,0 +1,46 @@
+//! The HTTP client that catalogs and object stores are reached with.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Client};
+use url::Url;
+
+use crate::options::Options;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// How long a server may stay silent. A large file that keeps arriving takes as long as it needs.
+pub fn timeout(options: &Options) -> Result<Duration> {
+    Ok(options.duration("request-timeout")?.unwrap_or(SILENCE_TIMEOUT))
+}
+
+pub fn client(options: &Options, timeout: Duration) -> Result<Client> {
+    // Session tokens and API keys travel in headers that reqwest would carry along to another host.
+    let redirects = Policy::custom(|attempt| match attempt.previous() {
+        [first, rest @ ..] if rest.len() < 5 && first.origin() == attempt.url().origin() => attempt.follow(),
+        _ => attempt.stop(),
+    });
+    let mut builder = Client::builder()
+        .user_agent(concat!("icepatrol/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirects)
+        .connect_timeout(CONNECT_TIMEOUT.min(timeout))
+        .read_timeout(timeout)
+        .http1_only();
+    if let Some(path) = options.get("ssl.cabundle") {
+        let unreadable = || format!("option ssl.cabundle: cannot read certificates from {path}");
+        let certificates = Certificate::from_pem_bundle(&std::fs::read(path).with_context(unreadable)?);
+        builder = builder.tls_certs_merge(certificates.ok().filter(|all| !all.is_empty()).with_context(unreadable)?);
+    }
+    Ok(builder.build()?)
+}
+
+/// A server's address as people give it: `https` is assumed where the scheme is left out.
+pub fn endpoint(what: &str, text: &str) -> Result<Url> {
+    let text = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
+    let url = Url::parse(&text).with_context(|| format!("{what} is not a URL"))?;
+    ensure!(matches!(url.scheme(), "http" | "https"), "{what} must start with https:// or http://");
+    Ok(url)
+}

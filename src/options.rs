@@ -1,0 +1,113 @@
+//! A catalog's options, with their secrets resolved. The keys are PyIceberg's.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+use crate::secret::{self, Reference, Secret};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Options(BTreeMap<String, Value>);
+
+#[derive(Clone, Debug)]
+enum Value {
+    Plain(String),
+    Secret(Secret),
+}
+
+impl Value {
+    fn text(&self) -> &str {
+        match self {
+            Value::Plain(text) => text,
+            Value::Secret(secret) => secret.expose(),
+        }
+    }
+}
+
+impl PartialEq for Value {
+    fn eq(&self, other: &Value) -> bool {
+        self.text() == other.text()
+    }
+}
+
+impl Options {
+    /// Options as registered: references are followed, and a literal secret is refused.
+    pub fn resolve(registered: &BTreeMap<String, String>) -> Result<Options> {
+        let resolve = |(key, value): (&String, &String)| {
+            let value = match Reference::in_option(key, value)? {
+                Some(reference) => {
+                    let missing = || format!("the secret for option {key} is not available to this process");
+                    Value::Secret(Secret::new(&reference.resolve().with_context(missing)?))
+                }
+                None => Value::Plain(value.clone()),
+            };
+            Ok((key.clone(), value))
+        };
+        registered.iter().map(resolve).collect::<Result<_>>().map(Options)
+    }
+
+    /// Options taken as they are. What a server sends comes this way, so that it cannot name the worker's secrets.
+    pub fn literal(pairs: impl IntoIterator<Item = (String, String)>) -> Options {
+        let hold = |(key, value): (String, String)| {
+            // `token-expires-at` and `refresh-credentials-enabled` only sound secret.
+            let harmless = value.parse::<u64>().is_ok() || value.parse::<bool>().is_ok();
+            let secret = secret::is_secret(&key) && !harmless;
+            (key, if secret { Value::Secret(Secret::new(&value)) } else { Value::Plain(value) })
+        };
+        Options(pairs.into_iter().map(hold).collect())
+    }
+
+    /// These options, replaced by those of `other` where both have a key.
+    pub fn overlaid(mut self, other: &Options) -> Options {
+        self.0.extend(other.0.clone());
+        self
+    }
+
+    pub fn only(&self, keep: impl Fn(&str) -> bool) -> Options {
+        Options(self.0.iter().filter(|(key, _)| keep(key)).map(|(key, value)| (key.clone(), value.clone())).collect())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.text()))
+    }
+
+    /// An empty value counts as none.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(Value::text).filter(|text| !text.is_empty())
+    }
+
+    pub fn first(&self, keys: &[&str]) -> Option<&str> {
+        keys.iter().find_map(|key| self.get(key))
+    }
+
+    pub fn flag(&self, key: &str) -> Result<Option<bool>> {
+        match self.get(key).map(str::to_ascii_lowercase).as_deref() {
+            None => Ok(None),
+            Some("true" | "yes" | "on" | "1") => Ok(Some(true)),
+            Some("false" | "no" | "off" | "0") => Ok(Some(false)),
+            Some(other) => bail!("option {key} must be true or false, not {other:?}"),
+        }
+    }
+
+    pub fn count(&self, key: &str) -> Result<Option<u32>> {
+        let parse = |text: &str| text.parse().ok().with_context(|| format!("option {key} must be a whole number"));
+        self.get(key).map(parse).transpose()
+    }
+
+    /// A number of seconds, or a number with `ms`, `s` or `m`.
+    pub fn duration(&self, key: &str) -> Result<Option<Duration>> {
+        let Some(text) = self.get(key) else { return Ok(None) };
+        let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+        let unit = match unit.to_ascii_lowercase().as_str() {
+            "ms" => 0.001,
+            "" | "s" | "sec" | "second" | "seconds" => 1.0,
+            "m" | "min" | "minute" | "minutes" => 60.0,
+            _ => f64::NAN,
+        };
+        match number.trim().parse::<f64>().map(|number| number * unit) {
+            Ok(seconds) if seconds > 0.0 && seconds <= 3600.0 => Ok(Some(Duration::from_secs_f64(seconds))),
+            _ => bail!("option {key} must be a time of up to an hour, such as 30s, not {text:?}"),
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Carries object_store's requests over one shared client, a bounded number at a time.
+
+use std::fmt;
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use http_body_util::BodyExt;
+use object_store::ClientOptions;
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpResponseBody, HttpService,
+};
+use tokio::sync::Semaphore;
+
+use crate::http;
+use crate::options::Options;
+
+const MAX_REQUESTS: u32 = 64;
+
+#[derive(Clone, Debug)]
+pub struct Transport(pub HttpClient);
+
+impl Transport {
+    pub fn new(options: &Options) -> Result<Transport> {
+        let timeout = options.duration("s3.request-timeout")?.map_or_else(|| http::timeout(options), Ok)?;
+        let permits = options.count("max-storage-requests")?.unwrap_or(MAX_REQUESTS).max(1);
+        let client = HttpClient::new(http::client(options, timeout)?);
+        Ok(Transport(HttpClient::new(Bounded { client, permits: Arc::new(Semaphore::new(permits as usize)) })))
+    }
+}
+
+impl HttpConnector for Transport {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(self.0.clone())
+    }
+}
+
+/// object_store's `LimitStore` holds a permit for a whole listing, which would starve the reads that consume it.
+struct Bounded {
+    client: HttpClient,
+    permits: Arc<Semaphore>,
+}
+
+impl fmt::Debug for Bounded {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Bounded({} free)", self.permits.available_permits())
+    }
+}
+
+#[async_trait]
+impl HttpService for Bounded {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let permit = self.permits.clone().acquire_owned().await;
+        let permit = permit.map_err(|error| HttpError::new(HttpErrorKind::Unknown, error))?;
+        let response = self.client.execute(request).await?;
+        if !response.status().is_success() {
+            return Ok(response); // object_store keeps a failed response while it backs off
+        }
+        let hold_until_read = move |error| {
+            let _ = &permit;
+            error
+        };
+        Ok(response.map(|body| HttpResponseBody::new(body.map_err(hold_until_read))))
+    }
+}

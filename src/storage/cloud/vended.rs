@@ -1,0 +1,204 @@
+//! Credentials that a REST catalog gives out with a table, and their renewal in the middle of a job.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use async_trait::async_trait;
+use object_store::ObjectStore;
+use object_store::client::{HttpClient, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService};
+use tokio::sync::Mutex;
+
+use super::transport::Transport;
+use super::{Access, Cloud, aws, azure, gcs, s3};
+use crate::fault::Lasting;
+use crate::options::Options;
+use crate::storage::location::normalise;
+use crate::storage::{Buckets, Location, Scheme};
+
+/// The options that say where a store is. The catalog's own come before a table's.
+const ADDRESSES: [&str; 7] = [
+    "s3.endpoint",
+    "s3.path-style-access",
+    "s3.force-virtual-addressing",
+    "gcs.service.host",
+    "adls.account-host",
+    "adls.blob-storage-authority",
+    "adls.blob-storage-scheme",
+];
+
+/// Asks the catalog for one table's credentials again.
+#[async_trait]
+pub trait Vendor: Send + Sync {
+    async fn vend(&self) -> Result<Grants>;
+}
+
+/// The storage options that came with one load of a table.
+pub struct Grants {
+    /// Each with the start of the keys that it serves, longest first.
+    by_prefix: Vec<(String, Options)>,
+    renew_at: Option<Instant>,
+}
+
+impl Grants {
+    pub fn new(config: Options, credentials: Vec<(String, Options)>) -> Grants {
+        let settings = config.only(|key| ADDRESSES.contains(&key) || key.ends_with(".region"));
+        let scoped = |(prefix, options): (String, Options)| (normalise(&prefix), settings.clone().overlaid(&options));
+        let mut by_prefix: Vec<_> = credentials.into_iter().map(scoped).collect();
+        by_prefix.push((String::new(), config));
+        by_prefix.sort_by_key(|(prefix, _)| std::cmp::Reverse(prefix.len()));
+
+        let all = by_prefix.iter().flat_map(|(_, options)| options.iter());
+        let times = all.filter(|(key, _)| key.contains("expires-at") || *key == "expiration-time");
+        let lapse_ms = times.filter_map(|(_, time)| time.parse::<i64>().ok()).min();
+        // A time already past means a wrong clock. The store's refusal then tells when to renew.
+        let life_ms = lapse_ms.map(|at| at.saturating_sub(chrono::Utc::now().timestamp_millis())).filter(|ms| *ms > 0);
+        let wait = life_ms.map(|ms| Duration::from_millis((ms as u64 / 4 * 3).max(1000)));
+        Grants { by_prefix, renew_at: wait.and_then(|wait| Instant::now().checked_add(wait)) }
+    }
+
+    fn matching<'a>(&'a self, location: &Location) -> impl Iterator<Item = &'a Options> {
+        self.by_prefix.iter().filter(|(prefix, _)| location.key().starts_with(prefix)).map(|(_, options)| options)
+    }
+
+    fn credentials(&self, location: &Location) -> Option<&Options> {
+        self.matching(location).find(|options| match location.scheme() {
+            Scheme::S3 => options.get("s3.secret-access-key").is_some(),
+            Scheme::Gcs => options.get(gcs::TOKEN).is_some(),
+            Scheme::Azure => azure::has_token(options, location),
+            Scheme::Local => false,
+        })
+    }
+}
+
+/// One table's object stores. Where the catalog vends nothing, they are the catalog's own.
+pub struct Vended {
+    cloud: Arc<Cloud>,
+    metadata_file: Location,
+    lease: Arc<Lease>,
+}
+
+impl Vended {
+    pub fn new(
+        cloud: Arc<Cloud>,
+        metadata_file: Location,
+        grants: Grants,
+        vendor: impl Vendor + 'static,
+    ) -> Arc<Vended> {
+        let lease = Arc::new(Lease { vendor: Box::new(vendor), current: Mutex::new(Arc::new(grants)) });
+        Arc::new(Vended { cloud, metadata_file, lease })
+    }
+
+    /// Some catalogs pass a table's properties on as its options, so an endpoint alone is not to be trusted.
+    fn refuse_unvouched_endpoint(&self, grants: &Grants, location: &Location) -> Result<()> {
+        let unset = location.scheme() == Scheme::S3 && aws::custom_endpoint(&self.cloud.options, "s3").is_none();
+        let named = grants.matching(location).find_map(|options| options.get("s3.endpoint"));
+        match named.filter(|endpoint| unset && !endpoint.trim_end_matches('/').ends_with(".amazonaws.com")) {
+            None => Ok(()),
+            Some(endpoint) => Err(anyhow!(
+                "the table names the S3 endpoint {endpoint} but comes with no credentials, and the worker's own \
+                 are not sent there unasked: if you trust it, set the catalog's option s3.endpoint"
+            ))
+            .lasting(),
+        }
+    }
+}
+
+#[async_trait]
+impl Buckets for Vended {
+    async fn open(&self, location: &Location) -> Result<Arc<dyn ObjectStore>> {
+        let grants = self.lease.current().await?;
+        let Some(granted) = grants.credentials(location) else {
+            self.refuse_unvouched_endpoint(&grants, location)?;
+            return self.cloud.open(location).await;
+        };
+        let own = &self.cloud.options;
+        let options = own.only(|key| key.ends_with(".region") || key == "adls.account-name").overlaid(granted);
+        // A vended region is the bucket's own, whichever of the two keys it comes under.
+        let region = granted.first(&["s3.region", "client.region"]).map(|name| ("s3.region".into(), name.into()));
+        let options = options.overlaid(&Options::literal(region)).overlaid(&own.only(|key| ADDRESSES.contains(&key)));
+        let transport = Transport(HttpClient::new(Renewing {
+            client: self.cloud.transport.0.clone(),
+            lease: self.lease.clone(),
+            signed_with: grants.clone(),
+            location: location.clone(),
+        }));
+        let vended_for = Some(&self.metadata_file);
+        self.cloud.build(Access { location, options: &options, transport, vended_for }).await.lasting()
+    }
+}
+
+struct Lease {
+    vendor: Box<dyn Vendor>,
+    current: Mutex<Arc<Grants>>,
+}
+
+impl Lease {
+    async fn current(&self) -> Result<Arc<Grants>> {
+        let grants = self.current.lock().await.clone();
+        match grants.renew_at {
+            Some(due) if due <= Instant::now() => self.replace(&grants).await,
+            _ => Ok(grants),
+        }
+    }
+
+    /// Requests that find the same credentials lapsed share one reload.
+    async fn replace(&self, lapsed: &Arc<Grants>) -> Result<Arc<Grants>> {
+        let mut current = self.current.lock().await;
+        if Arc::ptr_eq(&current, lapsed) {
+            *current = Arc::new(self.vendor.vend().await.context("cannot renew the table's storage credentials")?);
+        }
+        Ok(current.clone())
+    }
+}
+
+/// Works below object_store, so that a listing or an upload carries on from the request that was refused.
+struct Renewing {
+    client: HttpClient,
+    lease: Arc<Lease>,
+    signed_with: Arc<Grants>,
+    location: Location,
+}
+
+impl Renewing {
+    async fn send(&self, mut request: HttpRequest, grants: &Arc<Grants>) -> Result<HttpResponse, HttpError> {
+        if !Arc::ptr_eq(grants, &self.signed_with) {
+            self.sign_again(&mut request, grants).map_err(http_error)?;
+        }
+        self.client.execute(request).await
+    }
+
+    fn sign_again(&self, request: &mut HttpRequest, grants: &Grants) -> Result<()> {
+        let options = grants.credentials(&self.location).context("the catalog no longer vends credentials for it")?;
+        match self.location.scheme() {
+            Scheme::S3 => s3::sign_again(request, options),
+            Scheme::Gcs => gcs::sign_again(request, options),
+            Scheme::Azure => azure::sign_again(request, options, &self.location),
+            Scheme::Local => Ok(()),
+        }
+    }
+}
+
+#[async_trait]
+impl HttpService for Renewing {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let grants = self.lease.current().await.map_err(http_error)?;
+        let response = self.send(request.clone(), &grants).await?;
+        // S3 answers a lapsed token with 400, GCS with 401 and Azure with 403.
+        if !matches!(response.status().as_u16(), 400 | 401 | 403) {
+            return Ok(response);
+        }
+        self.send(request, &self.lease.replace(&grants).await.map_err(http_error)?).await
+    }
+}
+
+impl fmt::Debug for Renewing {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Renewing({})", self.location)
+    }
+}
+
+fn http_error(error: anyhow::Error) -> HttpError {
+    HttpError::new_boxed(HttpErrorKind::Unknown, format!("{error:#}").into())
+}
