@@ -1,4 +1,5 @@
 mod catalog;
+mod demo;
 mod fault;
 mod http;
 mod iceberg;

@@ -7,6 +7,8 @@ mod orphans;
 mod reader;
 pub mod sample;
 mod summary;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 use std::sync::Arc;

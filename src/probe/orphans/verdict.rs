@@ -67,3 +67,33 @@ impl Verdict {
         self.kept.iter().find(|(kept_as, _)| kept_as == reason).map(|(_, example)| example.as_str())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use duckdb::arrow::array::{ArrayRef, Int64Array, StringArray, UInt64Array};
+
+    use super::*;
+    use crate::probe::duck::Engine;
+
+    #[tokio::test]
+    async fn a_listing_larger_than_memory_spills() {
+        let spill = tempfile::tempdir().unwrap();
+        let mut session = Arc::new(Engine::open(64 << 20, spill.path()).unwrap()).session();
+        let paths: ArrayRef = Arc::new(StringArray::from(vec!["x".repeat(150); 10_000]));
+        let ones: ArrayRef = Arc::new(Int64Array::from_value(1, 10_000));
+        for batch in 0..100 {
+            let hashes = |skip| Arc::new(UInt64Array::from_iter_values((skip..10_000).map(|n| batch * 10_000 + n)));
+            session
+                .append("listed", vec![paths.clone(), hashes(0), hashes(0), ones.clone(), ones.clone()])
+                .await
+                .unwrap();
+            session.append("reached", vec![hashes(5_000), hashes(5_000), ones.slice(0, 5_000)]).await.unwrap();
+        }
+        let verdict = session.query(|db| Verdict::reach(db, false)).await.unwrap();
+        assert_eq!((verdict.orphan_files, verdict.largest.len()), (500_000, WORST_ROWS));
+        let folder = std::fs::read_dir(spill.path()).unwrap().next().unwrap().unwrap().path();
+        assert!(std::fs::read_dir(folder).unwrap().count() > 0);
+    }
+}

@@ -1,0 +1,65 @@
+//! The sample tables' columns, and Parquet files of made-up rows.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ::iceberg::arrow::schema_to_arrow_schema;
+use ::iceberg::spec::{NestedField, PrimitiveType, Schema, Type};
+use anyhow::Result;
+use duckdb::arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
+use parquet::arrow::ArrowWriter;
+use parquet::file::properties::WriterProperties;
+
+pub const REGIONS: [&str; 4] = ["africa", "americas", "asia", "europe"];
+pub const ID_FIELD: i32 = 1;
+/// The field ids that Iceberg reserves for a position delete's columns.
+pub const DELETED_PATH_FIELD: i32 = 2_147_483_546;
+const DELETED_POSITION_FIELD: i32 = 2_147_483_545;
+
+pub fn schema() -> Result<Schema> {
+    schema_of(&[
+        (ID_FIELD, "id", PrimitiveType::Long),
+        (2, "region", PrimitiveType::String),
+        (3, "account", PrimitiveType::Long),
+        (4, "amount", PrimitiveType::Double),
+    ])
+}
+
+/// One row for each id. With no `region`, they are spread over all of them.
+pub fn data_file(ids: Range<i64>, region: Option<&str>) -> Result<Vec<u8>> {
+    let scramble = |id: i64| id.wrapping_mul(0x2545_f491_4f6c_dd1d) >> 24 & 0xfff_ffff;
+    let region = |id: i64| region.unwrap_or(REGIONS[id as usize % REGIONS.len()]);
+    let columns: Vec<ArrayRef> = vec![
+        Arc::new(Int64Array::from_iter_values(ids.clone())),
+        Arc::new(StringArray::from_iter_values(ids.clone().map(region))),
+        Arc::new(Int64Array::from_iter_values(ids.clone().map(scramble))),
+        Arc::new(Float64Array::from_iter_values(ids.map(|id| (scramble(id) % 50_000) as f64 / 100.0))),
+    ];
+    parquet(&schema()?, columns)
+}
+
+pub fn position_deletes(data_file: &str, positions: &[i64]) -> Result<Vec<u8>> {
+    let schema = schema_of(&[
+        (DELETED_PATH_FIELD, "file_path", PrimitiveType::String),
+        (DELETED_POSITION_FIELD, "pos", PrimitiveType::Long),
+    ])?;
+    let paths = StringArray::from(vec![data_file; positions.len()]);
+    parquet(&schema, vec![Arc::new(paths), Arc::new(Int64Array::from(positions.to_vec()))])
+}
+
+fn schema_of(columns: &[(i32, &str, PrimitiveType)]) -> Result<Schema> {
+    let fields =
+        columns.iter().map(|(id, name, kind)| NestedField::required(*id, name, Type::Primitive(kind.clone())).into());
+    Ok(Schema::builder().with_fields(fields).build()?)
+}
+
+fn parquet(schema: &Schema, columns: Vec<ArrayRef>) -> Result<Vec<u8>> {
+    let batch = RecordBatch::try_new(schema_to_arrow_schema(schema)?.into(), columns)?;
+    let properties = WriterProperties::builder()
+        .set_dictionary_enabled(false)
+        .set_column_dictionary_enabled("region".into(), true)
+        .set_column_dictionary_enabled("file_path".into(), true);
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build()))?;
+    writer.write(&batch)?;
+    Ok(writer.into_inner()?)
+}

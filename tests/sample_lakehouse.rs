@@ -1,0 +1,32 @@
+//! The tables that `icepatrol demo` writes are real, and show every kind of advice.
+
+use serde_json::{Value, json};
+
+use crate::support::{Env, python};
+
+#[tokio::test]
+async fn the_sample_lakehouse_shows_all_six_kinds_and_pyiceberg_reads_it() {
+    let env = Env::new().await;
+    env.ok(&["demo"]).await;
+    let advice = "SELECT jsonb_object_agg(table_name, kinds) FROM icepatrol.table_health h,
+        LATERAL (SELECT string_agg(kind, ' ' ORDER BY kind) AS kinds FROM icepatrol.recommendation_feed r
+                 WHERE r.table_id = h.table_id AND confidence <> 'low') k";
+    let expected = json!({
+        "orders": null,
+        "customers": null,
+        "returns": "rewrite_deletes",
+        "clicks": "compact_small_files rewrite_manifests",
+        "sessions": "investigate_growth",
+        "ledger": "expire_snapshots",
+        "invoices": "cleanup_orphans",
+        "sensor_readings": "rewrite_manifests",
+        "audit_log": "cleanup_orphans compact_small_files expire_snapshots rewrite_manifests",
+    });
+    assert_eq!(env.value(advice).await, expected);
+
+    let rows = "SELECT jsonb_object_agg(namespace || '.' || table_name, data_records - delete_records)
+        FROM icepatrol.table_health";
+    let read: Value = serde_json::from_str(&python("read_warehouse.py", &[&env.path("")]).await).unwrap();
+    assert_eq!(read, env.value(rows).await);
+    assert_eq!(read["sales.returns"], 9_600);
+}
