@@ -177,9 +177,9 @@ fn an_array_block_that_states_its_length_is_jumped_over() {
 #[test]
 fn a_block_that_inflates_past_the_limit_is_refused() {
     let zeros = vec![0; BLOCK_LIMIT + 1];
-    let mut deflated = vec![0; BLOCK_LIMIT];
-    let length =
-        libdeflater::Compressor::new(libdeflater::CompressionLvl::fastest()).deflate_compress(&zeros, &mut deflated);
+    let mut deflated = vec![0; 1 << 20];
+    let length = libdeflater::Compressor::new(libdeflater::CompressionLvl::new(1).unwrap())
+        .deflate_compress(&zeros, &mut deflated);
     deflated.truncate(length.unwrap());
     let claims_a_gibibyte = vec![0x80, 0x80, 0x80, 0x80, 0x04, 0, 0, 0, 0];
     let zstandard = zstd::bulk::compress(&zeros, 1).unwrap();
