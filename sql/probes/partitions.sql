@@ -1,5 +1,4 @@
 -- The worst partitions, each row also carrying the whole table's totals.
--- $1: target_file_bytes. $2: min_input_files. $3: how many partitions to return.
 WITH partitions AS (
     SELECT
         spec_id,
@@ -14,14 +13,14 @@ WITH partitions AS (
         sum(delete_bytes) AS delete_bytes,
         sum(delete_records) AS delete_records,
         sum(equality_delete_files) AS equality_delete_files,
-        greatest(1, (sum(candidate_bytes) + $1::BIGINT - 1) // $1::BIGINT) AS packed_files
+        greatest(1, (sum(candidate_bytes) + $target_file_bytes - 1) // $target_file_bytes) AS packed_files
     FROM manifest_partitions
     GROUP BY spec_id, label
 ),
 
 judged AS (
     -- Files merge only within a partition, and only if there are enough of them and fewer come out.
-    SELECT *, (candidate_files >= $2::BIGINT AND packed_files < candidate_files)::INTEGER AS merges
+    SELECT *, (candidate_files >= $min_input_files AND packed_files < candidate_files)::INTEGER AS merges
     FROM partitions
 )
 
@@ -47,4 +46,4 @@ SELECT
     sum((data_files > 0)::INTEGER) OVER () AS all_partitions
 FROM judged
 ORDER BY mergeable_files DESC, delete_files DESC, data_files DESC, spec_id, label
-LIMIT $3
+LIMIT $worst_rows

@@ -82,8 +82,13 @@ impl Tally {
 }
 
 fn analyse(connection: &Connection, settings: ProbeSettings) -> duckdb::Result<FileFacts> {
-    let mut statement = connection.prepare(include_str!("../../sql/probes/partitions.sql"))?;
-    let mut rows = statement.query([settings.target_file_bytes.max(1), settings.min_input_files, WORST_ROWS as i64])?;
+    // DuckDB plans a query with parameters anew on each run, which for a small table takes longer than running it.
+    let sql = include_str!("../../sql/probes/partitions.sql")
+        .replace("$target_file_bytes", &settings.target_file_bytes.max(1).to_string())
+        .replace("$min_input_files", &settings.min_input_files.to_string())
+        .replace("$worst_rows", &WORST_ROWS.to_string());
+    let mut statement = connection.prepare_cached(&sql)?;
+    let mut rows = statement.query([])?;
     let mut facts = FileFacts::default();
     while let Some(row) = rows.next()? {
         if facts.worst_partitions.is_empty() {
