@@ -1,0 +1,18 @@
+CREATE OR REPLACE FUNCTION icepatrol.dismiss(recommendation_id bigint, reason text DEFAULT NULL, until timestamptz DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp AS $$
+DECLARE
+    held recommendations := lock_recommendation(recommendation_id);
+BEGIN
+    IF until <= now() THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('until (%s) is in the past', until);
+    ELSIF length(reason) > 2000 THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'a reason may have at most 2000 characters';
+    END IF;
+    UPDATE recommendations r SET status = 'dismissed', dismissed_at = now(), dismissed_by = acting_user(),
+        dismissed_reason = reason, dismissed_until = until, dismissed_severity = severity, dismissed_amount = amount
+    WHERE r.recommendation_id = held.recommendation_id;
+    CALL recount_advice(held.table_id);
+END $$;
+
+CALL publish_function('dismiss', 'operator',
+    'Takes a recommendation out of the feed: until the given time or, with none, until its severity rises or its amount grows by a quarter.');

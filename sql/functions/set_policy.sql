@@ -1,0 +1,12 @@
+CREATE OR REPLACE FUNCTION icepatrol.set_policy(target text, setting text, value text) RETURNS text
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp AS $$
+DECLARE
+    name text := find_setting(setting);
+    parsed jsonb := parse_setting(name, value);
+BEGIN
+    CALL change_policy(target, name, parsed);
+    RETURN (SELECT setting_text(d.unit, parsed, true) FROM setting_definitions d WHERE d.setting = name);
+END $$;
+
+CALL publish_function('set_policy', 'admin',
+    'Sets a setting on a target (NULL: the deployment), and returns the value as it was understood. Scores and advice change at once.');

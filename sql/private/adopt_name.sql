@@ -1,0 +1,16 @@
+-- Brings a dropped table back, with its history and settings, in the place of the newer row that is really itself.
+CREATE OR REPLACE PROCEDURE adopt_name(older bigint, newer bigint) LANGUAGE plpgsql AS $$
+DECLARE
+    n tables;
+BEGIN
+    UPDATE jobs SET state = 'skipped', note = 'the table was renamed', lease_until = NULL, finished_at = clock_timestamp()
+    WHERE table_id = older AND state = 'running';
+    UPDATE jobs SET table_id = older WHERE table_id = newer;
+    DELETE FROM overrides WHERE table_id = older AND setting IN (SELECT setting FROM overrides WHERE table_id = newer);
+    UPDATE overrides SET table_id = older WHERE table_id = newer;
+    UPDATE pauses SET table_id = older WHERE table_id = newer AND NOT EXISTS (SELECT FROM pauses WHERE table_id = older);
+    DELETE FROM tables WHERE table_id = newer RETURNING * INTO n;
+    UPDATE tables SET dropped_at = NULL, namespace_parts = n.namespace_parts, namespace = n.namespace,
+        table_name = n.table_name, full_name = n.full_name, prefixes = n.prefixes, reference = n.reference
+    WHERE table_id = older;
+END $$;

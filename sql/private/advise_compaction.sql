@@ -1,0 +1,25 @@
+CREATE OR REPLACE FUNCTION advise_compaction(a assessments) RETURNS advice LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    r advice;
+BEGIN
+    r.kind := 'compact_small_files';
+    r.fires := a.mergeable_files > 0 AND a.fragmentation_value > a.small_file_ratio_warn;
+    IF r.fires IS NOT TRUE THEN RETURN r; END IF;
+    r.critical := a.fragmentation_value >= a.small_file_ratio_bad;
+    r.confidence := 'high';
+    r.amount := a.mergeable_files;
+    r.files_saved := a.mergeable_files - a.packed_files;
+    r.rationale := format('%s of %s (%s) are well under the %s target and can be merged within their partitions; the limit is %s.',
+        to_char(a.mergeable_files, 'FM999,999,999,999'), human_count(a.data_files, 'data file'),
+        human_percent(a.fragmentation_value), human_bytes(a.target_file_bytes), human_percent(a.small_file_ratio_warn));
+    r.estimated_impact := format('%s become about %s, by rewriting %s.', human_count(a.mergeable_files, 'file'),
+        to_char(a.packed_files, 'FM999,999,999,990'), human_bytes(a.mergeable_bytes));
+    r.spark_command := spark_call(a, 'rewrite_data_files', format(
+        'options => map(''target-file-size-bytes'', ''%s'', ''min-input-files'', ''%s'')', a.target_file_bytes, a.min_input_files));
+    -- Left alone, Trino writes files of at most 1 GiB.
+    r.trino_command := trino_execute(a,
+        format('optimize(file_size_threshold => ''%sB'')', ceil(a.target_file_bytes * 0.75)),
+        CASE WHEN a.target_file_bytes > 1073741824 THEN format('target_max_file_size = ''%sB''', a.target_file_bytes) END);
+    r.icepatrol_command := apply_command(a, r.kind);
+    RETURN r;
+END $$;

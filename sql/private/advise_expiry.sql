@@ -1,0 +1,43 @@
+CREATE OR REPLACE FUNCTION advise_expiry(a assessments) RETURNS advice LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    r advice;
+    engine_hazard text;
+BEGIN
+    r.kind := 'expire_snapshots';
+    r.fires := a.snapshots_value > a.snapshot_retention_days + a.snapshot_grace_days;
+    IF r.fires IS NOT TRUE THEN RETURN r; END IF;
+    r.critical := a.snapshots_value >= 3 * a.snapshot_retention_days;
+    r.confidence := 'high';
+    r.amount := a.expirable_snapshots;
+    r.files_saved := a.expirable_snapshots;
+    r.reclaimable_bytes := a.expirable_bytes;
+    r.rationale := format('%s of %s %s past the retention of %s and unprotected; the oldest is %s old.',
+        to_char(a.expirable_snapshots, 'FM999,999,999'), human_count(a.snapshots, 'snapshot'),
+        CASE a.expirable_snapshots WHEN 1 THEN 'is' ELSE 'are' END,
+        human_days(a.snapshot_retention_days), human_days(a.snapshots_value));
+    r.estimated_impact := format('Removes %s and the files that only they hold%s.',
+        human_count(a.expirable_snapshots, 'snapshot'), ', about ' || human_bytes(nullif(a.expirable_bytes, 0)));
+    IF a.no_delete_reason IS NOT NULL THEN
+        r.rationale := format('%s No command is given, because deleting is not safe: %s.', r.rationale, a.no_delete_reason);
+        RETURN r;
+    END IF;
+
+    r.icepatrol_command := apply_command(a, r.kind);
+    engine_hazard := CASE
+        WHEN a.old_checkpoint THEN 'remove the last snapshot that carries a Flink job''s checkpoint'
+        WHEN a.branch_min_keep < a.snapshot_min_keep OR a.branch_max_age_ms < a.snapshot_retention_days * 86400000
+            THEN 'follow a branch''s own shorter retention, and remove snapshots that the policy keeps' END;
+    IF engine_hazard IS NOT NULL THEN
+        r.rationale := format('%s No Spark or Trino command is given: they would %s.', r.rationale, engine_hazard);
+        RETURN r;
+    END IF;
+    r.spark_command := spark_call(a, 'expire_snapshots', format('older_than => %s, retain_last => %s',
+        spark_time(days_before(a.checked_at, a.snapshot_retention_days)), a.snapshot_min_keep));
+    IF a.old_kept_depth > coalesce(whole_property(a.properties ->> 'history.expire.min-snapshots-to-keep'), 1) THEN
+        r.rationale := format('%s No Trino command is given: it would not keep the newest %s, unless the table property '
+            'history.expire.min-snapshots-to-keep says so.', r.rationale, human_count(a.snapshot_min_keep, 'snapshot'));
+    ELSE
+        r.trino_command := trino_retention(a, 'expire_snapshots', a.snapshot_retention_days);
+    END IF;
+    RETURN r;
+END $$;

@@ -1,0 +1,64 @@
+-- Each scanned table's findings under the policy in force: all that scores and advice are made from.
+CREATE OR REPLACE VIEW assessments AS
+SELECT *,
+    sub_score(fragmentation_value, small_file_ratio_good, small_file_ratio_bad) AS fragmentation_score,
+    sub_score(snapshots_value, snapshot_retention_days, 3 * snapshot_retention_days) AS snapshots_score,
+    sub_score(metadata_value, 0, manifest_ratio_bad) AS metadata_score,
+    sub_score(storage_value, 0, orphan_ratio_bad) AS storage_score
+FROM (
+    SELECT t.table_id, t.catalog_id, t.full_name, t.namespace_parts, t.table_name, t.format, t.properties, t.checked_at,
+        coalesce(c.options ->> 'spark_catalog', c.name) AS spark_catalog,
+        coalesce(c.options ->> 'trino_catalog', c.name) AS trino_catalog,
+        f.target_file_bytes, f.min_input_files, f.existed_at, f.branch_min_keep, f.branch_max_age_ms, f.data_files,
+        f.data_bytes, f.data_records, f.mergeable_files, f.mergeable_bytes, f.packed_files, f.delete_files,
+        f.delete_bytes, f.delete_records, f.equality_delete_files, f.manifests, f.packed_manifests, f.deep_scanned_at,
+        f.orphan_min_age_days, f.orphan_files, f.orphan_bytes, f.spark_hazard, f.trino_hazard, f.read_only_reason,
+        coalesce(f.read_only_reason, f.no_delete_reason, (
+            SELECT 'another table has the same location'
+            FROM table_roots r JOIN tables other USING (table_id)
+            WHERE r.root = t.location || '/' AND other.table_id <> t.table_id AND other.dropped_at IS NULL LIMIT 1
+        )) AS no_delete_reason,
+        f.doubt,
+        s.enabled, s.muted_kinds, s.small_file_ratio_good, s.small_file_ratio_warn, s.small_file_ratio_bad,
+        s.snapshot_retention_days, s.snapshot_min_keep, s.snapshot_grace_days, s.manifest_ratio_warn,
+        s.manifest_ratio_bad, s.orphan_ratio_warn, s.orphan_ratio_bad, s.deleted_ratio_warn, s.deleted_ratio_bad,
+        s.growth_factor_warn, s.growth_window_days, s.growth_min_bytes,
+        CASE WHEN f.orphan_min_age_days <> s.orphan_min_age_days AND f.deep_error IS NULL THEN 'deep'
+            WHEN (f.target_file_bytes, f.min_input_files) <> (s.target_file_bytes, s.min_input_files) THEN 'auto'
+        END AS rescan_tier,
+        h.snapshots, h.expirable_snapshots, h.oldest_snapshot_at, h.oldest_kept_at, h.old_checkpoint, h.old_kept_depth,
+        f.mergeable_files::float8 / nullif(f.data_files, 0) AS fragmentation_value,
+        greatest(0, date_part('epoch', t.checked_at - h.oldest_unprotected_at) / 86400) AS snapshots_value,
+        CASE WHEN f.manifests < s.min_manifests THEN 0 ELSE f.manifests::float8 / nullif(f.data_files, 0) END
+            AS metadata_value,
+        CASE WHEN f.outside_files = 0 THEN f.orphan_bytes::float8 / nullif(f.data_bytes, 0) END AS storage_value,
+        CASE WHEN f.delete_records = 0 THEN 0 ELSE f.delete_records::float8 / nullif(f.data_records, 0) END
+            AS deleted_value,
+        CASE WHEN h.expirable_snapshots > 0 THEN (
+            -- A file that a snapshot removed is freed once every snapshot before that one is gone.
+            SELECT least(sum(removed_bytes), 9e18)::bigint FROM snapshots n
+            WHERE n.table_id = t.table_id AND n.in_current_lineage AND n.committed_at > h.oldest_snapshot_at
+                AND n.committed_at <= h.oldest_kept_at
+        ) END AS expirable_bytes
+    FROM tables t
+    JOIN catalogs c ON c.catalog_id = t.catalog_id
+    JOIN findings f ON f.table_id = t.table_id
+    JOIN table_settings s ON s.table_id = t.table_id
+    CROSS JOIN LATERAL (
+        SELECT count(*) AS snapshots,
+            count(*) FILTER (WHERE old AND NOT protected) AS expirable_snapshots,
+            min(committed_at) AS oldest_snapshot_at,
+            min(committed_at) FILTER (WHERE NOT protected) AS oldest_unprotected_at,
+            min(committed_at) FILTER (WHERE protected OR NOT old) AS oldest_kept_at,
+            -- What is past retention and protected, but which an engine would not know to keep.
+            bool_or(old AND last_checkpoint AND pinned_by IS NULL AND coalesce(depth > s.snapshot_min_keep, true))
+                AS old_checkpoint,
+            max(depth) FILTER (WHERE old AND pinned_by IS NULL AND depth <= s.snapshot_min_keep) AS old_kept_depth
+        FROM (
+            SELECT n.*, n.committed_at < days_before(t.checked_at, s.snapshot_retention_days) AS old,
+                protection_of(n, t.checked_at, s.snapshot_min_keep, s.snapshot_retention_days) IS NOT NULL AS protected
+            FROM snapshots n WHERE n.table_id = t.table_id OFFSET 0
+        ) n
+    ) h
+    WHERE t.dropped_at IS NULL
+) measured;

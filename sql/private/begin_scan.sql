@@ -1,0 +1,38 @@
+-- Told what a table's metadata says, answers how to probe it. Returns NULL when there is nothing more to do: the table
+-- is gone (`description` is NULL), it is unchanged, or this attempt no longer owns the job.
+CREATE OR REPLACE FUNCTION begin_scan(of_job bigint, of_attempt integer, description jsonb) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp SET jit = off AS $$
+DECLARE
+    job jobs := fence(of_job, of_attempt);
+    t tables;
+    f findings;
+    s table_settings;
+    deep boolean;
+BEGIN
+    IF job.job_id IS NULL THEN RETURN NULL; END IF;
+    IF description IS NULL OR (SELECT dropped_at IS NOT NULL FROM tables WHERE table_id = job.table_id) THEN
+        CALL end_job(of_job, 'skipped', 'the table is gone');
+        CALL drop_table(job.table_id, job);
+        RETURN NULL;
+    END IF;
+
+    t := identify_table(job, description);
+    SELECT * INTO f FROM findings WHERE table_id = t.table_id;
+    SELECT * INTO s FROM table_settings WHERE table_id = t.table_id;
+    deep := job.tier = 'deep' OR job.tier = 'auto' AND (f.deep_error IS NOT NULL
+        OR f.orphan_min_age_days IS DISTINCT FROM s.orphan_min_age_days
+        OR deep_is_due(t.table_id, f.deep_scanned_at, s.deep_scan_days));
+
+    IF NOT deep AND t.failed_checks = 0 AND f.fingerprint = md5(description::text)
+        AND (f.target_file_bytes, f.min_input_files) = (s.target_file_bytes, s.min_input_files)
+    THEN
+        CALL end_job(of_job, 'skipped', 'unchanged');
+        CALL record_check(t.table_id, NULL);
+        RETURN NULL;
+    END IF;
+    RETURN jsonb_build_object('deep', deep,
+        'neighbours', CASE WHEN deep THEN neighbours_of(t.table_id, t.location) ELSE '{}' END,
+        'settings', jsonb_build_object('target_file_bytes', s.target_file_bytes, 'min_input_files', s.min_input_files,
+            'orphan_min_age_days', s.orphan_min_age_days));
+END $$;
+CALL grant_to('worker', 'EXECUTE ON FUNCTION begin_scan');

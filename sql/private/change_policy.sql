@@ -1,0 +1,30 @@
+-- Sets or, when `new_value` is NULL, removes an override, then judges the tables that it reaches.
+CREATE OR REPLACE PROCEDURE change_policy(target text, name text, new_value jsonb) LANGUAGE plpgsql AS $$
+DECLARE
+    s scope := resolve_target(target);
+    narrowest text := (SELECT level FROM setting_definitions WHERE setting = name);
+    old_schedule text;
+BEGIN
+    IF target IS NULL THEN
+        CALL require_whole_deployment('change a setting for the whole deployment');
+    ELSIF narrowest = 'deployment' THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('%s is for the whole deployment: set it with no target', name);
+    ELSIF narrowest = 'catalog' AND s.label <> (SELECT quote_part(c.name) FROM catalogs c WHERE catalog_id = s.catalog_id) THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('%s is set on a catalog or the whole deployment, not on %s', name, s.label);
+    END IF;
+
+    CALL hold_policy(to_edit => true);
+    old_schedule := deployment_setting('schedule');
+    DELETE FROM overrides WHERE setting = name AND (prefix = s.prefix OR table_id = s.table_id);
+    IF new_value IS NOT NULL THEN
+        INSERT INTO overrides (catalog_id, table_id, prefix, setting, value, set_by)
+        VALUES (s.catalog_id, s.table_id, s.prefix, name, new_value, acting_user());
+        CALL check_order(s, name);
+    END IF;
+
+    IF deployment_setting('schedule') <> old_schedule THEN
+        UPDATE deployment SET ticked_at = now(); -- A new schedule has missed nothing.
+    ELSIF narrowest = 'table' THEN
+        PERFORM judge_scope(s);
+    END IF;
+END $$;

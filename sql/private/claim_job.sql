@@ -1,0 +1,44 @@
+-- Takes the next job that is due, or returns NULL. `of_request` limits it to one request's jobs.
+--
+-- While an old snapshot is open, the index entries of finished jobs cannot be removed, and every claim would walk past
+-- them. So a worker passes the place of its last claim and starts there; it passes NULL now and then to pick up the rest.
+CREATE OR REPLACE FUNCTION claim_job(
+    by_worker text, lease interval, kinds text[], of_request bigint, from_priority integer, from_time timestamptz
+) RETURNS jsonb LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp
+SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+DECLARE
+    job jobs;
+    any_pause boolean := EXISTS (SELECT FROM pauses);
+    busy bigint[] := ARRAY(
+        SELECT catalog_id FROM (
+            SELECT catalog_id, count(*) AS running FROM jobs WHERE state = 'running' AND lease_until > now() GROUP BY 1
+        ) r
+        WHERE running >= deployment_setting('max_concurrent_jobs',
+            (SELECT name FROM catalogs c WHERE c.catalog_id = r.catalog_id))::bigint);
+    catalog catalogs;
+BEGIN
+    SELECT * INTO job FROM jobs j
+    WHERE state = 'queued' AND (priority, run_at) >= (coalesce(from_priority, 0)::smallint, coalesce(from_time, '-infinity'))
+        AND run_at <= clock_timestamp() AND kind = ANY (kinds) AND (of_request IS NULL OR request_id = of_request)
+        AND catalog_id <> ALL (busy) AND NOT CASE WHEN any_pause AND is_held(job_id) THEN true ELSE is_blocked(j) END
+    ORDER BY priority, run_at LIMIT 1 FOR UPDATE SKIP LOCKED;
+    IF NOT FOUND THEN RETURN NULL; END IF;
+
+    -- Claims on one catalog take turns from here, and look again, which makes both limits exact.
+    PERFORM pg_advisory_xact_lock(hashtext('icepatrol claim'), (job.catalog_id % 2147483647)::integer);
+    SELECT * INTO catalog FROM catalogs WHERE catalog_id = job.catalog_id;
+    IF is_blocked(job) OR deployment_setting('max_concurrent_jobs', catalog.name)::bigint <= (
+        SELECT count(*) FROM jobs WHERE state = 'running' AND lease_until > now() AND catalog_id = job.catalog_id)
+    THEN
+        NOTIFY icepatrol_wake; -- Another claim got in first. Something else may be free to run.
+        RETURN NULL;
+    END IF;
+
+    UPDATE jobs SET state = 'running', attempt = attempt + 1, worker = by_worker, started_at = clock_timestamp(),
+        lease_until = clock_timestamp() + lease
+    WHERE job_id = job.job_id RETURNING * INTO job;
+    RETURN jsonb_build_object('job_id', job.job_id, 'attempt', job.attempt, 'kind', job.kind, 'priority', job.priority,
+        'run_at', job.run_at, 'catalog', jsonb_build_object('name', catalog.name, 'source', catalog.source, 'options', catalog.options),
+        'table', (SELECT jsonb_build_object('full_name', full_name, 'reference', reference) FROM tables WHERE table_id = job.table_id));
+END $$;
+CALL grant_to('worker', 'EXECUTE ON FUNCTION claim_job');

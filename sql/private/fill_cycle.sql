@@ -1,0 +1,24 @@
+-- Spends a cycle's budget on the longest unchecked tables. It waits until every catalog has had one try at a listing,
+-- so that the first to answer cannot take it all, but for no more than ten minutes.
+CREATE OR REPLACE PROCEDURE fill_cycle(id bigint) LANGUAGE plpgsql AS $$
+DECLARE
+    c cycles;
+    queued integer;
+BEGIN
+    SELECT * INTO c FROM cycles WHERE cycle_id = id FOR UPDATE;
+    IF NOT FOUND OR c.listed = '{}' OR c.started_at > now() - interval '10 minutes' AND EXISTS (
+        SELECT FROM jobs
+        WHERE cycle_id = id AND kind = 'discover' AND state IN ('queued', 'running') AND error IS NULL AND NOT is_held(job_id))
+    THEN
+        RETURN;
+    END IF;
+    queued := queue_scans(ARRAY(
+        SELECT table_id FROM (
+            SELECT * FROM tables t WHERE catalog_id = ANY (c.listed) AND dropped_at IS NULL
+            ORDER BY greatest(checked_at, failed_at) NULLS FIRST, table_id OFFSET 0
+        ) t
+        WHERE (SELECT enabled FROM table_settings s WHERE s.table_id = t.table_id) AND NOT is_paused(table_id, prefixes)
+            AND (SELECT count(*) = 0 FROM jobs j WHERE j.table_id = t.table_id AND j.state = 'queued' AND j.kind = 'scan')
+        LIMIT c.budget_left), 'auto', 2, NULL, id);
+    UPDATE cycles SET listed = '{}', budget_left = budget_left - queued WHERE cycle_id = id;
+END $$;

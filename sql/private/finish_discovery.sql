@@ -1,0 +1,29 @@
+-- Records a listing: `added` are the tables not known before, and `gone` those whose absence the catalog confirmed.
+CREATE OR REPLACE FUNCTION finish_discovery(of_job bigint, of_attempt integer, added jsonb, gone bigint[], failures text)
+RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp SET jit = off AS $$
+DECLARE
+    job jobs := fence(of_job, of_attempt);
+    id bigint;
+    total bigint;
+BEGIN
+    IF job.job_id IS NULL THEN RETURN false; END IF;
+    FOREACH id IN ARRAY gone LOOP
+        CALL drop_table(id, job);
+    END LOOP;
+    failures := nullif(concat_ws('; ', failures, add_tables(job.catalog_id, added)), '');
+    UPDATE catalogs SET discovered_at = now(), error = failures, failed_at = NULL WHERE catalog_id = job.catalog_id;
+    SELECT count(*) INTO total FROM tables WHERE catalog_id = job.catalog_id AND dropped_at IS NULL;
+    CALL end_job(of_job, 'succeeded', human_count(total, 'table'), failures);
+
+    IF job.cycle_id IS NOT NULL THEN
+        UPDATE cycles SET listed = listed || job.catalog_id WHERE cycle_id = job.cycle_id;
+        CALL fill_cycle(job.cycle_id);
+    ELSE
+        PERFORM queue_scans(ARRAY(
+            SELECT table_id FROM tables t JOIN table_settings s USING (table_id)
+            WHERE t.catalog_id = job.catalog_id AND t.dropped_at IS NULL AND starts_with(t.full_name, job.prefix) AND s.enabled
+            ORDER BY greatest(t.checked_at, t.failed_at) NULLS FIRST, table_id), job.tier, job.priority, job.request_id);
+    END IF;
+    RETURN true;
+END $$;
+CALL grant_to('worker', 'EXECUTE ON FUNCTION finish_discovery');

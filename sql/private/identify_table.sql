@@ -1,0 +1,38 @@
+-- Decides by UUID which table a job has loaded: the one it expected, a new one of the same name, or a renamed one.
+CREATE OR REPLACE FUNCTION identify_table(job jobs, description jsonb) RETURNS tables LANGUAGE plpgsql AS $$
+DECLARE
+    t tables;
+    found_uuid text := lower(description ->> 'uuid');
+    other bigint;
+    roots text[] := ARRAY(
+        SELECT DISTINCT r || '/' FROM jsonb_array_elements_text((description -> 'roots') || (description -> 'location')) r ORDER BY 1);
+BEGIN
+    SELECT * INTO t FROM tables WHERE table_id = job.table_id FOR NO KEY UPDATE;
+    IF t.uuid <> found_uuid THEN
+        other := t.table_id;
+        -- The new row takes over the name and the job before the old one is looked for elsewhere.
+        INSERT INTO tables (catalog_id, namespace_parts, namespace, table_name, full_name, prefixes, reference, format, dropped_at)
+        VALUES (t.catalog_id, t.namespace_parts, t.namespace, t.table_name, t.full_name, t.prefixes, t.reference, t.format, now())
+        RETURNING * INTO t;
+        UPDATE jobs SET table_id = t.table_id WHERE table_id = other AND kind = 'scan' AND state IN ('queued', 'running');
+        CALL drop_table(other, job);
+        UPDATE tables SET dropped_at = NULL WHERE table_id = t.table_id;
+    END IF;
+    IF t.uuid IS NULL THEN
+        SELECT table_id INTO other FROM tables
+        WHERE catalog_id = t.catalog_id AND uuid = found_uuid AND dropped_at IS NOT NULL
+        ORDER BY full_name = t.full_name DESC, dropped_at DESC LIMIT 1 FOR UPDATE;
+        IF FOUND THEN
+            CALL adopt_name(other, t.table_id);
+            t.table_id := other;
+        END IF;
+    END IF;
+
+    UPDATE tables SET uuid = coalesce(found_uuid, uuid), location = description ->> 'location', properties = description -> 'properties'
+    WHERE table_id = t.table_id RETURNING * INTO t;
+    IF roots <> ARRAY(SELECT root COLLATE "default" FROM table_roots WHERE table_id = t.table_id ORDER BY 1) THEN
+        DELETE FROM table_roots WHERE table_id = t.table_id;
+        INSERT INTO table_roots SELECT t.table_id, unnest(roots);
+    END IF;
+    RETURN t;
+END $$;

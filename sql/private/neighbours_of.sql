@@ -1,0 +1,15 @@
+-- The folders of other tables that equal, contain or lie inside this location.
+CREATE OR REPLACE FUNCTION neighbours_of(of_table bigint, of_location text) RETURNS text[]
+LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+DECLARE
+    parts text[] := string_to_array(of_location, '/');
+BEGIN
+    RETURN ARRAY(
+        SELECT DISTINCT left(root, -1) FROM (
+            SELECT * FROM table_roots WHERE root >= of_location || '/' AND root < of_location || '0'
+            UNION ALL
+            SELECT * FROM table_roots
+            WHERE root = ANY (ARRAY(SELECT array_to_string(parts[:n], '/') || '/' FROM generate_series(1, cardinality(parts) - 1) n))
+        ) r
+        WHERE table_id <> of_table AND (SELECT dropped_at IS NULL FROM tables t WHERE t.table_id = r.table_id));
+END $$;

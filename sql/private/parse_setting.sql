@@ -1,0 +1,46 @@
+-- A value as people type it, checked and in its stored form.
+CREATE OR REPLACE FUNCTION parse_setting(name text, typed text) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    def setting_definitions := (SELECT d FROM setting_definitions d WHERE setting = name);
+    word text := lower(btrim(regexp_replace(left(typed, 500), '[\s\u00a0]+', ' ', 'g')));
+    n numeric;
+    known text[];
+    chosen text[];
+    expected text;
+BEGIN
+    IF length(typed) > 500 THEN
+        expected := 'at most 500 characters';
+    ELSIF def.unit = 'profile' THEN
+        IF word IN ('conservative', 'balanced', 'aggressive') THEN RETURN to_jsonb(word); END IF;
+        expected := 'conservative, balanced or aggressive';
+    ELSIF def.unit = 'boolean' THEN
+        IF word IN ('true', 'on', 'yes', 't', 'y', '1', 'false', 'off', 'no', 'f', 'n', '0') THEN
+            RETURN to_jsonb(word::boolean);
+        END IF;
+        expected := 'true or false';
+    ELSIF def.unit IN ('schedule', 'cron') THEN
+        IF def.unit = 'schedule' AND word ~ '^(off|@?hourly|@?daily)$' THEN RETURN to_jsonb(ltrim(word, '@')); END IF;
+        IF nearest_tick(word, now(), 1) IS NOT NULL AND word !~ '^(hourly|daily)$' THEN RETURN to_jsonb(word); END IF;
+        expected := CASE def.unit WHEN 'schedule' THEN 'off, hourly, daily or ' ELSE '' END
+            || 'a cron expression of five fields that names a real time, such as "0 3 * * sun"';
+    ELSIF def.unit IN ('kinds', 'operations') THEN
+        known := ARRAY(SELECT kind FROM recommendation_kinds WHERE def.unit = 'kinds' OR step IS NOT NULL ORDER BY 1);
+        chosen := ARRAY(SELECT DISTINCT replace(k, '-', '_') FROM regexp_split_to_table(word, '[][{}"'',; ]+') k
+            WHERE k NOT IN ('', 'none') ORDER BY 1);
+        IF word IS NOT NULL AND chosen <@ known THEN RETURN to_jsonb(chosen); END IF;
+        expected := 'none, or any of ' || array_to_string(known, ', ');
+    ELSE
+        n := parse_quantity(def.unit, word);
+        IF n BETWEEN def.minimum AND def.maximum AND (def.unit NOT IN ('count', 'bytes') OR n = round(n)) THEN
+            RETURN to_jsonb(n);
+        END IF;
+        expected := format('%s from %s to %s', CASE def.unit
+                WHEN 'bytes' THEN 'a size such as 512MB,'
+                WHEN 'days' THEN 'a time such as 7 (days) or 36h,'
+                WHEN 'ratio' THEN 'a ratio such as 0.3 or 30%,'
+                WHEN 'count' THEN 'a whole number'
+                ELSE 'a factor' END,
+            setting_text(def.unit, to_jsonb(def.minimum), true), setting_text(def.unit, to_jsonb(def.maximum), true));
+    END IF;
+    RAISE invalid_parameter_value USING MESSAGE = format('%s cannot be %L: it takes %s', name, left(typed, 100), expected);
+END $$;

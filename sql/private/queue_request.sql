@@ -1,0 +1,38 @@
+-- Queues the jobs for a scan of a target. While an equal request has not begun, that one's id is returned instead.
+CREATE OR REPLACE FUNCTION queue_request(s scope, of_tier text, notified boolean DEFAULT false) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    this_subject text := md5(ROW(s.table_id, s.prefix, of_tier, notified, allowed_workspaces())::text);
+    last requests;
+    due timestamptz := clock_timestamp();
+    id bigint;
+BEGIN
+    IF notified THEN
+        -- Every worker hears the same notification: they take turns here, and the short delay lets the last of them
+        -- find the first one's job still waiting.
+        PERFORM FROM deployment FOR UPDATE;
+    END IF;
+    SELECT * INTO last FROM requests WHERE subject = this_subject ORDER BY request_id DESC LIMIT 1;
+    IF FOUND AND (SELECT bool_and(state = 'queued' AND attempt = 0) FROM jobs WHERE request_id = last.request_id) THEN
+        PERFORM FROM jobs WHERE request_id = last.request_id AND state = 'queued' FOR UPDATE SKIP LOCKED;
+        IF FOUND THEN RETURN last.request_id; END IF;
+    END IF;
+    IF notified THEN
+        IF (SELECT count(*) FROM requests WHERE by_notify AND requested_at > now() - interval '1 minute') >= 600 THEN
+            RAISE configuration_limit_exceeded USING MESSAGE = 'over 600 scans were asked for by NOTIFY in one minute';
+        END IF;
+        due := greatest(clock_timestamp() + interval '200 milliseconds', last.due_at + interval '5 seconds');
+    END IF;
+
+    INSERT INTO requests (subject, by_notify, requested_by, due_at)
+    VALUES (this_subject, notified, CASE WHEN notified THEN 'NOTIFY' ELSE acting_user() END, due) RETURNING request_id INTO id;
+    IF s.table_id IS NOT NULL THEN
+        PERFORM queue_scans(ARRAY[s.table_id], of_tier, notified::integer, id, NULL, due);
+    ELSE
+        INSERT INTO jobs (kind, catalog_id, prefix, request_id, tier, priority, run_at)
+        SELECT 'discover', catalog_id, s.prefix, id, of_tier, notified::integer, due
+        FROM visible_catalogs WHERE catalog_id = coalesce(s.catalog_id, catalog_id) ORDER BY catalog;
+        NOTIFY icepatrol_wake;
+    END IF;
+    RETURN id;
+END $$;

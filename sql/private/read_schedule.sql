@@ -1,0 +1,8 @@
+-- The schedule's parsed fields and how far it has been followed; NULL when it is off.
+CREATE OR REPLACE FUNCTION read_schedule() RETURNS jsonb
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = icepatrol_private, pg_temp AS $$
+BEGIN
+    RETURN (SELECT to_jsonb(c) || jsonb_build_object('ticked_at', d.ticked_at, 'now', now())
+        FROM deployment d, parse_cron(deployment_setting('schedule')) c);
+END $$;
+CALL grant_to('worker', 'EXECUTE ON FUNCTION read_schedule');

@@ -1,0 +1,8 @@
+-- scan_now for the command line, which can also hold the deep clock back.
+CREATE OR REPLACE FUNCTION request_scan(target text, tier text) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp AS $$
+BEGIN
+    RETURN queue_request(resolve_target(target), tier);
+END $$;
+CALL grant_to('operator', 'EXECUTE ON FUNCTION request_scan');
+CALL grant_to('worker', 'EXECUTE ON FUNCTION request_scan');

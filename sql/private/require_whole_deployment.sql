@@ -1,0 +1,7 @@
+CREATE OR REPLACE PROCEDURE require_whole_deployment(action text) LANGUAGE plpgsql AS $$
+BEGIN
+    IF allowed_workspaces() IS NOT NULL THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('%s is limited to some workspaces, and so cannot %s', acting_user(), action);
+    END IF;
+END $$;

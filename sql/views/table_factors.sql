@@ -1,0 +1,44 @@
+CREATE OR REPLACE VIEW icepatrol.table_factors WITH (security_barrier) AS
+SELECT t.table_id, t.full_name, d.dimension, dimension_weight(d.dimension) AS weight, d.value, d.score,
+    CASE
+        WHEN v.table_id IS NULL THEN 'Unmeasured: ' || coalesce(t.error, 'the table has not been scanned yet.')
+        WHEN d.value IS NULL THEN 'Unmeasured: ' || CASE
+            WHEN d.dimension = 'storage' AND f.outside_files > 0 THEN 'the data lies outside the table''s location.'
+            WHEN d.dimension = 'storage' AND f.orphan_bytes IS NULL THEN coalesce(f.deep_error, 'no deep scan has run yet.')
+            ELSE 'the table has no data.' END
+        ELSE CASE d.dimension
+            WHEN 'fragmentation' THEN format('%s of %s (%s) can be merged towards the %s target.',
+                to_char(f.mergeable_files, 'FM999,999,999,990'), human_count(f.data_files, 'data file'),
+                human_percent(d.value), human_bytes(f.target_file_bytes))
+            WHEN 'snapshots' THEN CASE WHEN d.value = 0 THEN format('None of %s is unprotected.', human_count(v.snapshots, 'snapshot'))
+                ELSE format('The oldest unprotected snapshot is %s old.', human_days(d.value)) END
+            WHEN 'metadata' THEN format('%s for %s%s.', human_count(f.manifests, 'manifest'), human_count(f.data_files, 'data file'),
+                CASE WHEN d.value = 0 THEN ': too few to matter' ELSE format(' (%s)', human_percent(d.value)) END)
+            ELSE format('%s in %s, against %s of data (%s).', human_bytes(f.orphan_bytes), human_count(f.orphan_files, 'orphan'),
+                human_bytes(f.data_bytes), human_percent(d.value)) END
+            || CASE WHEN d.score IS NULL THEN ' Unmeasured: the bad threshold is not above the good one.'
+                WHEN d.dimension = 'snapshots' THEN format(' Scores 100 up to %s, and 0 from %s.', human_days(d.good), human_days(d.bad))
+                WHEN d.good = 0 THEN format(' Scores 0 from %s.', human_percent(d.bad))
+                ELSE format(' Scores 100 up to %s, and 0 from %s.', human_percent(d.good), human_percent(d.bad)) END
+    END AS explanation,
+    d.good, d.bad, t.workspace, t.catalog, t.namespace
+FROM visible_tables t
+JOIN table_settings s USING (table_id)
+LEFT JOIN verdicts v USING (table_id)
+LEFT JOIN findings f USING (table_id)
+CROSS JOIN LATERAL (VALUES
+    ('fragmentation', v.fragmentation_value, v.fragmentation_score, s.small_file_ratio_good, s.small_file_ratio_bad),
+    ('snapshots', v.snapshots_value, v.snapshots_score, s.snapshot_retention_days, 3 * s.snapshot_retention_days),
+    ('metadata', v.metadata_value, v.metadata_score, 0, s.manifest_ratio_bad),
+    ('storage', v.storage_value, v.storage_score, 0, s.orphan_ratio_bad)
+) d(dimension, value, score, good, bad);
+
+CALL publish_view('table_factors', 'The four parts of each table''s score, with their reasons. Key: table_id, dimension.', $$
+    dimension: fragmentation, snapshots, metadata or storage.
+    weight: Its share of the score, out of 100.
+    value: What was measured: a ratio, or days for snapshots. NULL if it could not be.
+    score: The sub-score, from 0 to 100; NULL if unmeasured.
+    explanation: The value in words, or why there is none.
+    good: The value that scores 100.
+    bad: The value that scores 0.
+$$);

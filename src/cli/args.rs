@@ -1,0 +1,268 @@
+//! The commands and their flags.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
+use clap::builder::BoolishValueParser;
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum, value_parser};
+
+use crate::units;
+
+const START: &str = "Start with `icepatrol demo`, or `icepatrol scan FOLDER` on a warehouse of your own.
+
+A TARGET is a catalog, a namespace or a table: prod, prod.sales or prod.sales.orders.
+Exit codes: 0 done; 1 failed or refused; 2 usage; 3 a table is under --fail-under, or unreadable.";
+
+/// Scores lakehouse tables, says what maintenance they need, and does it when asked.
+#[derive(Parser)]
+#[command(name = "icepatrol", version, after_help = START, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// The Postgres to use. Without one, a private server runs under ICEPATROL_HOME
+    #[arg(long, global = true, env = "ICEPATROL_DATABASE_URL", hide_env_values = true, value_name = "URL", help_heading = "Global options")]
+    pub database_url: Option<String>,
+    /// How reports are printed
+    #[arg(long, global = true, value_enum, ignore_case = true, default_value_t, help_heading = "Global options")]
+    pub format: Format,
+    /// How logs are written to standard error. ICEPATROL_LOG sets the level
+    #[arg(long, global = true, env = "ICEPATROL_LOG_FORMAT", value_enum, ignore_case = true, default_value_t, help_heading = "Global options")]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+    Csv,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a sample lakehouse, scan it and show the result
+    Demo,
+    /// Scan a folder, a catalog's URL or a target now, and print health and advice
+    Scan(ScanArgs),
+    /// List tables with their scores, worst first
+    Health { target: Option<String> },
+    /// Explain one table: its score, trend and advice
+    Show { table: String },
+    /// List the open recommendations, most pressing first
+    Recommendations {
+        target: Option<String>,
+        /// Include dismissed and resolved ones
+        #[arg(long)]
+        all: bool,
+    },
+    /// Take a recommendation out of the feed until it gets worse
+    Dismiss {
+        #[arg(value_parser = id)]
+        id: i64,
+        /// Why; it is kept with your name
+        #[arg(long)]
+        reason: Option<String>,
+        /// Keep it quiet until then, however it changes: a date or time in UTC, or a span such as 30d
+        #[arg(long, value_parser = moment, value_name = "TIME")]
+        until: Option<DateTime<Utc>>,
+    },
+    /// Put a dismissed recommendation back in the feed
+    Reopen {
+        #[arg(value_parser = id)]
+        id: i64,
+    },
+    /// Show the schedule, the queue and the workers
+    Status,
+    /// Hold all work on a target, or on everything
+    Pause { target: Option<String> },
+    /// Lift the pauses on a target, or on everything
+    Resume { target: Option<String> },
+    /// Add, list and remove catalogs
+    #[command(subcommand)]
+    Catalog(CatalogCommand),
+    /// Show and change thresholds and the schedule
+    #[command(subcommand)]
+    Policy(PolicyCommand),
+    /// Take jobs from the queue and fire the schedule
+    Worker(WorkerArgs),
+    /// Install or upgrade icepatrol's schemas in the database
+    Migrate,
+    /// Reach or stop the private Postgres
+    #[command(subcommand)]
+    Db(DbCommand),
+    /// Print a completion script for a shell
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args, Default)]
+pub struct ScanArgs {
+    /// A folder or URL to register, or a target; everything if left out
+    #[arg(value_name = "SOURCE | TARGET")]
+    pub subject: Option<String>,
+    /// The catalog's name, for a new source
+    #[arg(long, value_name = "CATALOG", requires = "subject")]
+    pub name: Option<String>,
+    /// A catalog option, with PyIceberg's keys
+    #[arg(short, long = "option", value_name = "KEY=VALUE", requires = "subject")]
+    pub options: Vec<String>,
+    /// Also look for orphans, whatever the deep clock says
+    #[arg(long, conflicts_with = "quick")]
+    pub deep: bool,
+    /// Read current metadata only, whatever the deep clock says
+    #[arg(long)]
+    pub quick: bool,
+    /// Exit with 3 if a table scores under this or cannot be read
+    #[arg(long, value_name = "SCORE", value_parser = value_parser!(u8).range(0..=100))]
+    pub fail_under: Option<u8>,
+    #[command(flatten)]
+    pub resources: Resources,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Resources {
+    /// How many jobs run at a time [default: 16]
+    #[arg(long, env = "ICEPATROL_CONCURRENCY", value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    pub concurrency: Option<u16>,
+    /// The memory that those jobs share before they spill to disk [default: 512MB]
+    #[arg(long, env = "ICEPATROL_MEMORY_LIMIT", value_name = "SIZE", value_parser = memory)]
+    pub memory_limit: Option<u64>,
+    /// Where they spill [default: the temporary folder]
+    #[arg(long, env = "ICEPATROL_SPILL_DIR", value_name = "FOLDER")]
+    pub spill_dir: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct WorkerArgs {
+    #[command(flatten)]
+    pub resources: Resources,
+    /// Exit when nothing is due
+    #[arg(long)]
+    pub drain: bool,
+    /// Serve /healthz, /readyz and /metrics here, such as 0.0.0.0:9464
+    #[arg(long, env = "ICEPATROL_LISTEN", value_name = "ADDR", value_parser = address)]
+    pub listen: Option<SocketAddr>,
+    /// Migrate the database first
+    #[arg(long)]
+    pub migrate: bool,
+    /// Take jobs that change tables
+    #[arg(long, env = "ICEPATROL_ALLOW_APPLY", value_parser = BoolishValueParser::new())]
+    pub allow_apply: bool,
+    /// Whether to fire the schedule; jobs are taken either way
+    #[arg(long, env = "ICEPATROL_SCANNER_ENABLED", value_name = "BOOL", default_value = "true", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    pub scanner_enabled: bool,
+    /// A direct database URL to LISTEN on, behind a pooler; or `off`, to poll only
+    #[arg(long, env = "ICEPATROL_NOTIFY_URL", hide_env_values = true, value_name = "URL")]
+    pub notify_url: Option<String>,
+    /// How long a silent worker keeps its jobs [default: 30s]
+    #[arg(long, env = "ICEPATROL_LEASE", value_name = "TIME", value_parser = lease)]
+    pub lease: Option<Duration>,
+    /// How often an idle worker looks at the queue [default: 1s]
+    #[arg(long, env = "ICEPATROL_POLL", value_name = "TIME", value_parser = units::parse_duration)]
+    pub poll: Option<Duration>,
+}
+
+#[derive(Subcommand)]
+pub enum CatalogCommand {
+    /// Check a catalog step by step, and register it
+    Add {
+        name: String,
+        /// A folder; a file, s3, gs or abfss URL; a REST catalog's http(s) URL; sqlite:///, postgres:// or glue://REGION
+        source: String,
+        /// The group of catalogs that it joins
+        #[arg(long, default_value = "default")]
+        workspace: String,
+        /// A catalog option, with PyIceberg's keys
+        #[arg(short, long = "option", value_name = "KEY=VALUE")]
+        options: Vec<String>,
+        /// Register it unchecked, as when only the workers can reach it
+        #[arg(long)]
+        no_check: bool,
+    },
+    /// List the catalogs
+    List,
+    /// Forget a catalog and its history. No file is touched
+    Remove { name: String },
+}
+
+#[derive(Subcommand)]
+pub enum PolicyCommand {
+    /// Every setting in force, and where it comes from
+    Show(PolicyTarget),
+    /// Change a setting: 512MB, 30%, 36h, aggressive
+    Set {
+        setting: String,
+        #[arg(required = true, allow_negative_numbers = true)]
+        value: Vec<String>,
+        #[command(flatten)]
+        on: PolicyTarget,
+    },
+    /// Let a setting be inherited again
+    Reset {
+        setting: String,
+        #[command(flatten)]
+        on: PolicyTarget,
+    },
+}
+
+#[derive(Args)]
+pub struct PolicyTarget {
+    /// A catalog, namespace or table; the whole deployment if left out
+    #[arg(long)]
+    pub target: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum DbCommand {
+    /// Print the database's URL, starting the private server if need be
+    Url,
+    /// Stop the private server
+    Stop,
+}
+
+fn id(text: &str) -> Result<i64, String> {
+    text.trim().trim_start_matches('#').parse().map_err(|_| "expected a number, as the reports show it".to_owned())
+}
+
+fn memory(text: &str) -> Result<u64, String> {
+    Some(units::parse_bytes(text)?).filter(|bytes| *bytes >= 64 << 20).ok_or_else(|| "it must be at least 64MB".to_owned())
+}
+
+fn lease(text: &str) -> Result<Duration, String> {
+    let seconds = 1..=3600;
+    Some(units::parse_duration(text)?).filter(|time| seconds.contains(&time.as_secs())).ok_or_else(|| "it must be from 1s to 1h".to_owned())
+}
+
+/// `HOST:PORT`; a bare port is on loopback, and `:PORT` on every interface.
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let text = text.trim().trim_start_matches("http://").trim_end_matches('/');
+    let full = match text.rfind(':') {
+        None => format!("127.0.0.1:{text}"),
+        Some(0) => format!("0.0.0.0{text}"),
+        Some(_) => text.to_owned(),
+    };
+    let found = full.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or_else(|| "expected an address such as 127.0.0.1:8080".to_owned())
+}
+
+fn moment(text: &str) -> Result<DateTime<Utc>, String> {
+    let text = text.trim();
+    let plain = text.replacen(' ', "T", 1);
+    let in_utc = ["%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M"].iter().find_map(|form| NaiveDateTime::parse_from_str(&plain, form).ok());
+    let midnight = text.parse::<NaiveDate>().ok().map(NaiveDateTime::from);
+    let has_unit = text.ends_with(char::is_alphabetic);
+    let from_now = units::parse_duration(text).ok().filter(|_| has_unit).map(|span| Utc::now() + span);
+    let moment = text.parse().ok().or(in_utc.or(midnight).map(|time| time.and_utc())).or(from_now);
+    moment.ok_or_else(|| "expected a date such as 2030-01-31, a time such as '2030-01-31 09:00', or a span such as 30d".to_owned())
+}

@@ -1,0 +1,86 @@
+//! The command line. It reads the views and calls the functions, and decides nothing itself.
+
+mod advice;
+mod args;
+mod catalog;
+mod connect;
+mod demo;
+mod health;
+mod logging;
+mod output;
+mod policy;
+mod scan;
+mod show;
+mod status;
+mod work;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+use serde_json::json;
+
+use self::args::{Cli, Command, DbCommand, Format};
+use self::connect::Target;
+use self::output::say;
+use crate::db::{Db, code_of};
+
+/// What most commands need.
+struct Session {
+    db: Db,
+    format: Format,
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logging::start(cli.log_format, matches!(cli.command, Command::Worker(_)));
+    let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(run(cli));
+        // A read that hangs on a dead mount must not keep the process alive.
+        runtime.shutdown_background();
+        result
+    });
+    result.unwrap_or_else(|error| {
+        let mut message = format!("{error:#}");
+        if code_of(&error) == Some("42501") && message.contains("permission denied for") {
+            message += ". This login needs a role such as icepatrol_reader, icepatrol_operator or icepatrol_admin";
+        }
+        output::complain("error", &message);
+        ExitCode::FAILURE
+    })
+}
+
+async fn run(cli: Cli) -> Result<ExitCode> {
+    let url = cli.database_url.as_deref().filter(|url| !url.trim().is_empty());
+    let session = async || Ok::<_, anyhow::Error>(Session { db: connect::open(url).await?, format: cli.format });
+    match cli.command {
+        Command::Demo => demo::run(&session().await?).await?,
+        Command::Scan(args) => return scan::run(&session().await?, args).await,
+        Command::Health { target } => {
+            let session = session().await?;
+            health::print(&session, &Target::find(&session.db, target.as_deref()).await?).await?;
+        }
+        Command::Show { table } => show::run(&session().await?, &table).await?,
+        Command::Recommendations { target, all } => advice::list(&session().await?, target.as_deref(), all).await?,
+        Command::Dismiss { id, reason, until } => advice::dismiss(&session().await?, id, reason, until).await?,
+        Command::Reopen { id } => {
+            session().await?.db.call("icepatrol.reopen($1)", &[json!(id)]).await?;
+            say!("Recommendation {id} is open.");
+        }
+        Command::Status => status::print(&session().await?).await?,
+        Command::Pause { target } => status::pause(&session().await?, target.as_deref()).await?,
+        Command::Resume { target } => status::resume(&session().await?, target.as_deref()).await?,
+        Command::Catalog(command) => catalog::run(&session().await?, command).await?,
+        Command::Policy(command) => policy::run(&session().await?, command).await?,
+        Command::Worker(args) => work::serve(url, args).await?,
+        Command::Migrate => connect::migrate(url).await?,
+        Command::Db(DbCommand::Url) => connect::print_url(url).await?,
+        Command::Db(DbCommand::Stop) => connect::stop()?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "icepatrol", &mut script);
+            say!("{}", String::from_utf8_lossy(&script).trim_end());
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

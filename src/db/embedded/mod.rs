@@ -1,0 +1,146 @@
+//! The private Postgres under `ICEPATROL_HOME`, for when no database is given.
+
+mod programs;
+
+use std::fs::{self, File, OpenOptions};
+use std::io::Write;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use programs::Programs;
+use rand::distr::{Alphanumeric, SampleString};
+
+use super::{Db, code_of};
+
+const USER: &str = "icepatrol";
+
+pub struct Server {
+    home: PathBuf,
+}
+
+impl Server {
+    pub fn locate() -> Result<Server> {
+        Ok(Server { home: crate::home::folder()? })
+    }
+
+    pub fn exists(&self) -> bool {
+        self.folder().join("data/PG_VERSION").exists()
+    }
+
+    /// Creates and starts the server as needed, and returns its URL.
+    pub async fn start(&self) -> Result<String> {
+        if let Ok(url) = self.url("icepatrol")
+            && self.exists()
+            && self.folder().join("data/postmaster.pid").exists()
+            && Db::connect(&url, 1).await.is_ok()
+        {
+            return Ok(url);
+        }
+        let _lock = self.lock()?;
+        let programs = self.programs()?;
+        if !self.exists() {
+            self.create(&programs)?;
+        }
+        if !programs.is_running()? {
+            self.launch(&programs)?;
+        }
+        let maintenance = Db::connect(&self.url("postgres")?, 1).await?;
+        match maintenance.fetch("CREATE DATABASE icepatrol", &[]).await {
+            Err(error) if code_of(&error) != Some("42P04") => Err(error),
+            _ => self.url("icepatrol"),
+        }
+    }
+
+    /// Returns false if it was not running.
+    pub fn stop(&self) -> Result<bool> {
+        if !self.exists() {
+            return Ok(false);
+        }
+        let _lock = self.lock()?;
+        let programs = self.programs()?;
+        let running = programs.is_running()?;
+        if running {
+            programs.run("pg_ctl", &["stop", "-D", &programs.path("data"), "-m", "fast", "-w"])?;
+        }
+        Ok(running)
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.home.join("postgres")
+    }
+
+    fn programs(&self) -> Result<Programs> {
+        let version = fs::read_to_string(self.folder().join("data/PG_VERSION")).ok();
+        Programs::find(&self.home, &self.folder(), version.and_then(|text| text.trim().parse().ok()))
+    }
+
+    /// Two commands may start at once; one creates the server while the other waits.
+    fn lock(&self) -> Result<File> {
+        let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(self.folder());
+        made.with_context(|| format!("cannot create {}: set ICEPATROL_HOME to a writable folder", self.folder().display()))?;
+        let lock = File::create(self.home.join("postgres.lock"))?;
+        lock.lock()?;
+        Ok(lock)
+    }
+
+    fn url(&self, database: &str) -> Result<String> {
+        let read = |name: &str| {
+            let path = self.home.join(name);
+            fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
+        };
+        let (password, port) = (read("postgres.password")?, read("postgres.port")?);
+        Ok(format!("postgres://{USER}:{}@127.0.0.1:{}/{database}", password.trim(), port.trim()))
+    }
+
+    /// Builds the cluster under another name, so that an interrupted start leaves nothing half made.
+    fn create(&self, programs: &Programs) -> Result<()> {
+        eprintln!("Creating a private Postgres in {}. `icepatrol db stop` stops it.", self.folder().display());
+        let password = Alphanumeric.sample_string(&mut rand::rng(), 32);
+        let (fresh, password_file) = (self.folder().join("new"), self.folder().join("password"));
+        write_private(&self.home.join("postgres.password"), &password)?;
+        write_private(&password_file, &password)?;
+        programs.hand_over(&password_file)?;
+
+        let initdb = |locale: &str| {
+            let _ = fs::remove_dir_all(&fresh);
+            let (data, pwfile) = (programs.path("new"), programs.path("password"));
+            let args = ["-D", &data, "-U", USER, "--pwfile", &pwfile, "-A", "scram-sha-256", "-E", "UTF8", "--locale", locale];
+            programs.run("initdb", &args)
+        };
+        initdb("C.UTF-8").or_else(|_| initdb("C"))?;
+        fs::remove_file(password_file)?;
+        let settings = "listen_addresses = '127.0.0.1'\nunix_socket_directories = ''\nmax_connections = 200\n\
+                        shared_buffers = 256MB\nwork_mem = 32MB\njit = off\ntimezone = 'UTC'\nlog_checkpoints = off\n\
+                        # A refused statement may hold a secret that was typed by mistake.\n\
+                        log_min_error_statement = panic\n";
+        OpenOptions::new().append(true).open(fresh.join("postgresql.conf"))?.write_all(settings.as_bytes())?;
+        Ok(fs::rename(fresh, self.folder().join("data"))?)
+    }
+
+    /// Keeps the last port if it is free, so that saved connections go on working.
+    fn launch(&self, programs: &Programs) -> Result<()> {
+        let port_file = self.home.join("postgres.port");
+        let last = fs::read_to_string(&port_file).ok().and_then(|text| text.trim().parse().ok());
+        for wanted in [last.unwrap_or(0), 0, 0] {
+            let Ok(socket) = TcpListener::bind((Ipv4Addr::LOCALHOST, wanted)) else { continue };
+            let port = socket.local_addr()?.port();
+            drop(socket);
+            write_private(&port_file, &port.to_string())?;
+            let (data, log, options) = (programs.path("data"), programs.path("server.log"), format!("-p {port}"));
+            if programs.run("pg_ctl", &["start", "-D", &data, "-l", &log, "-o", &options, "-w", "-t", "300"]).is_ok() {
+                return Ok(());
+            }
+        }
+        let log = self.folder().join("server.log");
+        let text = fs::read_to_string(&log).unwrap_or_default();
+        let cause = text.lines().rfind(|line| line.contains("FATAL") || line.contains("PANIC")).unwrap_or("no cause logged");
+        bail!("the private Postgres did not start ({cause}): see {}", log.display())
+    }
+}
+
+fn write_private(path: &Path, text: &str) -> Result<()> {
+    let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path);
+    file.and_then(|mut file| file.write_all(text.as_bytes())).with_context(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,52 @@
+//! The views and functions of `sql/`, which are replaced whenever any of them changes.
+//!
+//! They are never dropped, because users build views on ours. So a public view may only gain columns, at its end.
+
+use std::collections::HashSet;
+
+use sha2::{Digest, Sha256};
+
+type Definition = (&'static str, &'static str);
+
+const ALL: &[Definition] = include!(concat!(env!("OUT_DIR"), "/definitions.rs"));
+
+/// Grants are part of the definitions, so they are applied again once missing roles have been created.
+pub fn hash(missing_roles: &[String]) -> String {
+    let mut hasher = Sha256::new();
+    ALL.iter().for_each(|(_, sql)| hasher.update(sql));
+    super::migrations::runner().get_migrations().iter().for_each(|step| hasher.update(step.sql().unwrap_or_default()));
+    missing_roles.iter().for_each(|statement| hasher.update(statement));
+    format!("{:x}", hasher.finalize())
+}
+
+/// Each file after the private ones that it names. A file in `sql/private/` defines the object that it is named after.
+pub fn in_order() -> Vec<Definition> {
+    let (mut seen, mut ordered) = (HashSet::new(), Vec::new());
+    // These are called while the others are installed, and find their own helpers only then.
+    let first = ["grant_to", "column_glossary"].map(|name| ALL.iter().find(|(path, _)| object(path) == Some(name)));
+    for definition in first.into_iter().flatten().chain(ALL) {
+        visit(*definition, &mut seen, &mut ordered);
+    }
+    ordered
+}
+
+fn visit(definition: Definition, seen: &mut HashSet<&'static str>, ordered: &mut Vec<Definition>) {
+    if !seen.insert(definition.0) {
+        return;
+    }
+    let words = words_resolved_at_creation(definition.1);
+    for other in ALL.iter().filter(|(path, _)| object(path).is_some_and(|name| words.contains(name))) {
+        visit(*other, seen, ordered);
+    }
+    ordered.push(definition);
+}
+
+/// Postgres looks at a dollar-quoted body only when it runs, so functions may call each other in a circle.
+fn words_resolved_at_creation(sql: &str) -> HashSet<&str> {
+    let code = sql.split("$$").step_by(2).flat_map(str::lines).filter(|line| !line.trim_start().starts_with("--"));
+    code.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_')).collect()
+}
+
+fn object(path: &str) -> Option<&str> {
+    path.strip_prefix("sql/private/")?.strip_suffix(".sql")
+}

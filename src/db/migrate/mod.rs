@@ -1,0 +1,130 @@
+//! Brings a database up to this release: `migrations/` through refinery, then `sql/`, in one locked transaction.
+
+mod definitions;
+mod driver;
+mod roles;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use sqlx::{AssertSqlSafe, PgConnection, Row};
+
+use super::{Db, Unavailable, classify, code_of};
+
+refinery::embed_migrations!("migrations");
+
+/// Raise this with every release that changes `migrations/` or `sql/`.
+const REVISION: i32 = 1;
+/// The oldest revision whose workers can go on against this schema. Raise it only when they cannot.
+const COMPATIBLE_FROM: i32 = 1;
+/// How long to keep trying while readers hold the views that must be replaced.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+pub enum Outcome {
+    Migrated,
+    AlreadyCurrent,
+    /// A later release has migrated the database. Nothing was changed.
+    Newer,
+}
+
+pub struct Report {
+    pub outcome: Outcome,
+    /// What an administrator must run, when this login may not create the roles.
+    pub missing_roles: Vec<String>,
+}
+
+pub async fn migrate(db: &Db) -> Result<Report> {
+    let missing_roles = roles::create(db).await?;
+    let hash = definitions::hash(&missing_roles);
+    let began = Instant::now();
+    loop {
+        match attempt(db, &hash).await {
+            Ok(outcome) => return Ok(Report { outcome, missing_roles }),
+            Err(error) if code_of(&error) == Some("55P03") || error.is::<Unavailable>() => {
+                if began.elapsed() > PATIENCE {
+                    return Err(error.context("the migration gave up waiting; nothing was changed"));
+                }
+                tracing::warn!("the migration is waiting for other sessions, and will try again: {error:#}");
+                tokio::time::sleep(Duration::from_secs(2)).await;
+            }
+            Err(error) => return Err(error.context("the migration failed; nothing was changed")),
+        }
+    }
+}
+
+async fn attempt(db: &Db, hash: &str) -> Result<Outcome> {
+    let mut transaction = db.pool.begin().await.map_err(classify)?;
+    let connection = &mut *transaction;
+    // The lock timeout is short because readers queue behind a view that waits to be replaced.
+    execute(
+        connection,
+        "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0; SET LOCAL client_min_messages = warning;
+         SELECT pg_advisory_xact_lock(hashtext('icepatrol migrate'), 0); SET LOCAL lock_timeout = '1s'",
+    )
+    .await?;
+    let installed = "SELECT 1 FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
+                     WHERE nspname = 'icepatrol_private' AND proname = 'installed_revision'";
+    if !execute(connection, installed).await?.is_empty() {
+        let rows = execute(connection, "SELECT * FROM icepatrol_private.installed_revision()").await?;
+        let row = rows.first().context("icepatrol_private.deployment is empty")?;
+        let (revision, compatible_from): (i32, i32) = (row.try_get(0)?, row.try_get(1)?);
+        if revision > REVISION {
+            return compatible(revision, compatible_from).map(|()| Outcome::Newer);
+        } else if revision == REVISION && row.try_get::<&str, _>(2)? == hash {
+            return Ok(Outcome::AlreadyCurrent);
+        }
+    }
+
+    execute(
+        connection,
+        "CREATE SCHEMA IF NOT EXISTS icepatrol_private; CREATE SCHEMA IF NOT EXISTS icepatrol;
+         COMMENT ON SCHEMA icepatrol IS 'Lakehouse health: the public views and functions.';
+         SET LOCAL search_path = icepatrol_private, pg_temp; SET LOCAL check_function_bodies = off",
+    )
+    .await?;
+    driver::run(migrations::runner(), connection).await?;
+    for (path, sql) in definitions::in_order() {
+        execute(connection, sql).await.with_context(|| format!("in {path}"))?;
+    }
+    let finish = format!(
+        "REVOKE ALL ON ALL ROUTINES IN SCHEMA icepatrol, icepatrol_private FROM PUBLIC;
+         UPDATE deployment SET revision = {REVISION}, compatible_from = {COMPATIBLE_FROM}, definitions_hash = '{hash}'"
+    );
+    execute(connection, &finish).await?;
+    transaction.commit().await.map_err(classify)?;
+    Ok(Outcome::Migrated)
+}
+
+async fn execute(connection: &mut PgConnection, sql: &str) -> Result<Vec<sqlx::postgres::PgRow>> {
+    sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(connection).await.map_err(classify)
+}
+
+/// Fails unless a worker of this release can run against the database as it is.
+pub async fn require_compatible(db: &Db) -> Result<()> {
+    require_installed(db).await?;
+    let row = match db.row("SELECT * FROM icepatrol_private.installed_revision()", &[]).await {
+        Err(error) if code_of(&error) == Some("42501") => {
+            bail!("this login cannot run jobs: an administrator can GRANT icepatrol_worker to it")
+        }
+        row => row?.context("icepatrol_private.deployment is empty")?,
+    };
+    let number = |column| row.int(column).unwrap_or_default() as i32;
+    compatible(number("revision"), number("compatible_from"))
+}
+
+/// Fails if the database has no icepatrol schema. Any login can ask.
+pub async fn require_installed(db: &Db) -> Result<()> {
+    if !db.value::<bool>("to_regnamespace('icepatrol_private') IS NOT NULL", &[]).await? {
+        bail!("icepatrol is not installed in this database: run `icepatrol migrate`");
+    }
+    Ok(())
+}
+
+fn compatible(revision: i32, compatible_from: i32) -> Result<()> {
+    if revision < REVISION {
+        bail!("the database's schema (revision {revision}) is older than this release's ({REVISION}): run `icepatrol migrate`");
+    } else if compatible_from > REVISION {
+        bail!("the database's schema (revision {revision}) is too new for this release ({REVISION}): upgrade icepatrol");
+    }
+    Ok(())
+}

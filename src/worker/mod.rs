@@ -1,0 +1,230 @@
+//! A worker claims jobs, runs them and records what came of them. It keeps nothing that matters between jobs.
+
+mod catalogs;
+mod chores;
+mod discover;
+mod http;
+mod job;
+mod metrics;
+mod notifications;
+mod scan;
+mod schedule;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result};
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use self::catalogs::Catalogs;
+use self::job::Job;
+use self::metrics::Metrics;
+use crate::db::listener::Listener;
+use crate::db::queue::{Filter, Place, Queue};
+use crate::db::{Db, Unavailable, migrate};
+use crate::probe::Prober;
+
+/// How long running jobs may go on after a signal, before they are put back in the queue.
+const GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub concurrency: usize,
+    pub memory_limit: u64,
+    pub spill_dir: Option<PathBuf>,
+    pub lease: Duration,
+    pub poll: Duration,
+    pub allow_apply: bool,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Debug)]
+pub enum Mode {
+    /// A command that works off its own request, and no other.
+    Request(i64),
+    Service(Service),
+}
+
+#[derive(Clone, Debug)]
+pub struct Service {
+    /// Exit when nothing is due.
+    pub drain: bool,
+    pub fires_schedule: bool,
+    pub http: Option<SocketAddr>,
+    pub notify: NotifySource,
+}
+
+#[derive(Clone, Debug)]
+pub enum NotifySource {
+    Database,
+    Direct(String),
+    Off,
+}
+
+/// What a worker's jobs and chores share.
+struct Worker {
+    name: String,
+    options: Options,
+    filter: Filter,
+    queue: Queue,
+    catalogs: Catalogs,
+    prober: Prober,
+    metrics: Metrics,
+    wake: Notify,
+    /// Something may have been queued ahead of the last claim.
+    rewind: AtomicBool,
+    /// Stop claiming.
+    shutdown: CancellationToken,
+    /// Stop the running jobs too.
+    halt: CancellationToken,
+}
+
+/// Works until `shutdown`, or until there is nothing left for a draining worker.
+pub async fn run(db: &Db, options: Options, shutdown: CancellationToken) -> Result<()> {
+    migrate::require_compatible(db).await?;
+    let parent = options.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
+    let spill = std::fs::create_dir_all(&parent)
+        .and_then(|()| tempfile::Builder::new().prefix("icepatrol-spill-").tempdir_in(&parent))
+        .with_context(|| format!("cannot write to {}: choose another folder with --spill-dir", parent.display()))?;
+    let worker = Arc::new(Worker::new(db, options, spill.path(), shutdown)?);
+
+    let mut background = JoinSet::new();
+    if let Mode::Service(service) = &worker.options.mode {
+        worker.start_services(service, &mut background).await?;
+        tracing::info!(worker = worker.name, concurrency = worker.options.concurrency, "worker started");
+    }
+    background.spawn(chores::repeat(worker.clone()));
+    background.spawn(chores::report_alive(worker.clone()));
+
+    let mut running = JoinSet::new();
+    let result = tokio::select! {
+        result = worker.claim_jobs(&mut running) => result,
+        Some(ended) = background.join_next() => ended.unwrap_or_else(|panic| Err(panic.into())),
+    };
+    worker.shutdown.cancel();
+    if tokio::time::timeout(GRACE, async { while running.join_next().await.is_some() {} }).await.is_err() {
+        worker.halt.cancel();
+        while running.join_next().await.is_some() {}
+    }
+    background.shutdown().await;
+    chores::sign_off(&worker).await;
+    result
+}
+
+impl Worker {
+    fn new(
+        db: &Db,
+        options: Options,
+        spill: &Path,
+        shutdown: CancellationToken,
+    ) -> Result<Worker> {
+        let host = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/etc/hostname"));
+        let host = host.unwrap_or_else(|_| "worker".to_owned());
+        let request = match options.mode {
+            Mode::Request(request) => Some(request),
+            Mode::Service(_) => None,
+        };
+        Ok(Worker {
+            name: format!("{}-{}-{:04x}", host.trim(), std::process::id(), rand::random::<u16>()),
+            filter: Filter { kinds: vec!["discover", "scan"], request },
+            queue: Queue::new(db, options.concurrency.min(3) as u32 + 2, options.lease),
+            catalogs: Catalogs::default(),
+            prober: Prober::new(options.memory_limit, spill)?,
+            metrics: Metrics::default(),
+            wake: Notify::new(),
+            rewind: AtomicBool::new(false),
+            shutdown: shutdown.child_token(),
+            halt: CancellationToken::new(),
+            options,
+        })
+    }
+
+    async fn start_services(self: &Arc<Self>, service: &Service, background: &mut JoinSet<Result<()>>) -> Result<()> {
+        if let Some(address) = service.http {
+            let socket = tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+            tracing::info!("serving /healthz, /readyz and /metrics on http://{}", socket.local_addr()?);
+            background.spawn(http::serve(socket, self.clone()));
+        }
+        let direct_url = match &service.notify {
+            NotifySource::Database => Some(None),
+            NotifySource::Direct(url) => Some(Some(url.as_str())),
+            NotifySource::Off => None,
+        };
+        if let Some(direct_url) = direct_url {
+            let listener = Listener::new(self.queue.pulse(), direct_url, self.options.lease / 3)?;
+            background.spawn(notifications::follow(listener, self.clone()));
+        }
+        if service.fires_schedule {
+            // Before the first claim, so that a draining worker does not leave with a cycle due.
+            schedule::fire_if_due(self.queue.db()).await?;
+        }
+        Ok(())
+    }
+
+    fn wake_up(&self) {
+        self.rewind.store(true, Ordering::SeqCst);
+        self.wake.notify_one();
+    }
+
+    async fn claim_jobs(self: &Arc<Self>, running: &mut JoinSet<()>) -> Result<()> {
+        let drains = !matches!(self.options.mode, Mode::Service(Service { drain: false, .. }));
+        let mut cursor = Cursor::default();
+        while !self.shutdown.is_cancelled() {
+            while running.try_join_next().is_some() {}
+            let mut idle = self.options.poll;
+            if running.len() < self.options.concurrency {
+                match self.claim(&mut cursor).await {
+                    Ok(Some(job)) => {
+                        running.spawn(job::run(self.clone(), job));
+                        continue;
+                    }
+                    Ok(None) if drains && running.is_empty() => match self.queue.has_work_left(&self.filter).await {
+                        Ok(false) => return Ok(()),
+                        _ => idle = idle.min(Duration::from_millis(100)),
+                    },
+                    Ok(None) => {}
+                    Err(error) if error.is::<Unavailable>() => {
+                        tracing::warn!("cannot claim a job: {error}");
+                        idle = Duration::from_secs(1);
+                    }
+                    Err(error) => return Err(error.context("cannot claim a job")),
+                }
+            }
+            // A wake-up sent since the claim began is kept by `wake`, so none is lost.
+            tokio::select! {
+                () = self.wake.notified() => {}
+                Some(_) = running.join_next() => {}
+                () = tokio::time::sleep(idle) => {}
+                () = self.shutdown.cancelled() => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Goes on from the last claim, and starts over when woken, when that finds nothing, and once in a while.
+    async fn claim(&self, cursor: &mut Cursor) -> Result<Option<Job>> {
+        let rewind = self.rewind.swap(false, Ordering::SeqCst) || cursor.rewind_at.is_none_or(|at| at <= Instant::now());
+        let mut job: Option<Job> = None;
+        if !rewind && cursor.place.is_some() {
+            job = self.queue.claim(&self.name, &self.filter, cursor.place).await?;
+        }
+        if job.is_none() {
+            let began = Instant::now();
+            job = self.queue.claim(&self.name, &self.filter, None).await?;
+            cursor.rewind_at = Some(Instant::now() + (began.elapsed() * 20).clamp(Duration::from_secs(1), Duration::from_secs(10)));
+        }
+        cursor.place = job.as_ref().map(|job| job.place);
+        Ok(job)
+    }
+}
+
+#[derive(Default)]
+struct Cursor {
+    place: Option<Place>,
+    rewind_at: Option<Instant>,
+}

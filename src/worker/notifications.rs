@@ -1,0 +1,44 @@
+//! Turns what the listener hears into wake-ups and scan requests.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Result;
+use serde_json::json;
+use tokio::sync::Notify;
+
+use super::Worker;
+use crate::db::listener::{Heard, Listener};
+
+/// Any role can send a notification, so a flood of them must not grow without bound.
+const MOST_WAITING: usize = 1000;
+
+/// Never ends.
+pub async fn follow(listener: Listener, worker: Arc<Worker>) -> Result<()> {
+    let (waiting, arrived) = (Mutex::new(BTreeSet::new()), Notify::new());
+    let lock = || waiting.lock().unwrap_or_else(PoisonError::into_inner);
+    let listen = listener.run(|heard| match heard {
+        Heard::Wake => worker.wake_up(),
+        Heard::Scan(target) if lock().len() < MOST_WAITING => {
+            lock().insert(target);
+            arrived.notify_one();
+        }
+        Heard::Scan(_) => {}
+    });
+    let queue_scans = async {
+        loop {
+            arrived.notified().await;
+            let targets = std::mem::take(&mut *lock());
+            for target in targets {
+                if let Err(error) = worker.queue.db().call("icepatrol_private.accept_notification($1)", &[json!(target)]).await {
+                    tracing::warn!("a NOTIFY on icepatrol_scan was ignored: {error:#}");
+                }
+            }
+            // The jobs come due after the short delay in which other workers' copies are merged into them.
+            tokio::time::sleep(std::time::Duration::from_millis(210)).await;
+            worker.wake_up();
+        }
+    };
+    tokio::join!(listen, queue_scans);
+    Ok(())
+}
