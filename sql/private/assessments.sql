@@ -39,6 +39,7 @@ FROM (
             SELECT least(sum(removed_bytes), 9e18)::bigint FROM snapshots n
             WHERE n.table_id = t.table_id AND n.in_current_lineage AND n.committed_at > h.oldest_snapshot_at
                 AND n.committed_at <= h.oldest_kept_at
+            HAVING count(removed_bytes) > 0
         ) END AS expirable_bytes
     FROM tables t
     JOIN catalogs c ON c.catalog_id = t.catalog_id

@@ -19,7 +19,8 @@ pub fn feed_query() -> String {
 
 pub async fn list(session: &Session, target: Option<&str>, all: bool) -> Result<()> {
     let target = Target::find(&session.db, target).await?;
-    let everything = format!("SELECT * FROM icepatrol.recommendations WHERE {} ORDER BY recommendation_id", Target::FILTER);
+    let everything =
+        format!("SELECT * FROM icepatrol.recommendations WHERE {} ORDER BY recommendation_id", Target::FILTER);
     let query = if all { everything } else { feed_query() };
     let Some(rows) = output::report(session, &query, &target.args()).await? else { return Ok(()) };
     if rows.is_empty() {
@@ -74,7 +75,12 @@ pub fn print_one(row: &Row, in_full: bool) {
         return;
     }
     output::print_wrapped(5, row.text("estimated_impact"));
-    let commands = [("icepatrol", "icepatrol_command"), ("Spark", "spark_command"), ("Trino", "trino_command"), ("Python", "python_command")];
+    let commands = [
+        ("icepatrol", "icepatrol_command"),
+        ("Spark", "spark_command"),
+        ("Trino", "trino_command"),
+        ("Python", "python_command"),
+    ];
     for (engine, column) in commands {
         // Never wrapped, so that they can be copied.
         for (index, line) in row.text(column).lines().enumerate() {

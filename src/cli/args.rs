@@ -22,13 +22,28 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     /// The Postgres to use. Without one, a private server runs under ICEPATROL_HOME
-    #[arg(long, global = true, env = "ICEPATROL_DATABASE_URL", hide_env_values = true, value_name = "URL", help_heading = "Global options")]
+    #[arg(
+        long,
+        global = true,
+        env = "ICEPATROL_DATABASE_URL",
+        hide_env_values = true,
+        value_name = "URL",
+        help_heading = "Global options"
+    )]
     pub database_url: Option<String>,
     /// How reports are printed
     #[arg(long, global = true, value_enum, ignore_case = true, default_value_t, help_heading = "Global options")]
     pub format: Format,
     /// How logs are written to standard error. ICEPATROL_LOG sets the level
-    #[arg(long, global = true, env = "ICEPATROL_LOG_FORMAT", value_enum, ignore_case = true, default_value_t, help_heading = "Global options")]
+    #[arg(
+        long,
+        global = true,
+        env = "ICEPATROL_LOG_FORMAT",
+        value_enum,
+        ignore_case = true,
+        default_value_t,
+        help_heading = "Global options"
+    )]
     pub log_format: LogFormat,
 }
 
@@ -236,12 +251,16 @@ fn id(text: &str) -> Result<i64, String> {
 }
 
 fn memory(text: &str) -> Result<u64, String> {
-    Some(units::parse_bytes(text)?).filter(|bytes| *bytes >= 64 << 20).ok_or_else(|| "it must be at least 64MB".to_owned())
+    Some(units::parse_bytes(text)?)
+        .filter(|bytes| *bytes >= 64 << 20)
+        .ok_or_else(|| "it must be at least 64MB".to_owned())
 }
 
 fn lease(text: &str) -> Result<Duration, String> {
     let seconds = 1..=3600;
-    Some(units::parse_duration(text)?).filter(|time| seconds.contains(&time.as_secs())).ok_or_else(|| "it must be from 1s to 1h".to_owned())
+    Some(units::parse_duration(text)?)
+        .filter(|time| seconds.contains(&time.as_secs()))
+        .ok_or_else(|| "it must be from 1s to 1h".to_owned())
 }
 
 /// `HOST:PORT`; a bare port is on loopback, and `:PORT` on every interface.
@@ -259,10 +278,14 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 fn moment(text: &str) -> Result<DateTime<Utc>, String> {
     let text = text.trim();
     let plain = text.replacen(' ', "T", 1);
-    let in_utc = ["%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M"].iter().find_map(|form| NaiveDateTime::parse_from_str(&plain, form).ok());
+    let in_utc = ["%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M"]
+        .iter()
+        .find_map(|form| NaiveDateTime::parse_from_str(&plain, form).ok());
     let midnight = text.parse::<NaiveDate>().ok().map(NaiveDateTime::from);
     let has_unit = text.ends_with(char::is_alphabetic);
     let from_now = units::parse_duration(text).ok().filter(|_| has_unit).map(|span| Utc::now() + span);
     let moment = text.parse().ok().or(in_utc.or(midnight).map(|time| time.and_utc())).or(from_now);
-    moment.ok_or_else(|| "expected a date such as 2030-01-31, a time such as '2030-01-31 09:00', or a span such as 30d".to_owned())
+    moment.ok_or_else(|| {
+        "expected a date such as 2030-01-31, a time such as '2030-01-31 09:00', or a span such as 30d".to_owned()
+    })
 }

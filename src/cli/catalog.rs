@@ -18,11 +18,16 @@ pub async fn run(session: &Session, command: CatalogCommand) -> Result<()> {
         CatalogCommand::Add { name, source, workspace, options, no_check } => {
             let config = catalog::normalise(name.trim(), &source, parse_options(&options)?)?;
             if !no_check {
-                let report = |step: &str, found: &str| say!("{} {step}: {}", style("ok").green(), plain(&secret::scrub(found)));
+                let report =
+                    |step: &str, found: &str| say!("{} {step}: {}", style("ok").green(), plain(&secret::scrub(found)));
                 catalog::check(&config, report).await.with_context(|| format!("{} was not added", config.name))?;
             }
             add(&session.db, &config, &workspace).await?;
-            say!("Added {}. Scan it with `icepatrol scan {}`.", plain(&config.name), shell_word(&target_of(&config.name)));
+            say!(
+                "Added {}. Scan it with `icepatrol scan {}`.",
+                plain(&config.name),
+                shell_word(&target_of(&config.name))
+            );
         }
         CatalogCommand::List => list(session).await?,
         CatalogCommand::Remove { name } => {
@@ -67,7 +72,13 @@ async fn list(session: &Session) -> Result<()> {
     }
     let rows = catalogs.iter().map(|row| {
         let listed = when(row, "discovered_at") + if row.flag("paused") { " (paused)" } else { "" };
-        vec![plain(row.text("name")), plain(row.text("workspace")), number(row, "table_count"), listed, plain(row.text("source"))]
+        vec![
+            plain(row.text("name")),
+            plain(row.text("workspace")),
+            number(row, "table_count"),
+            listed,
+            plain(row.text("source")),
+        ]
     });
     output::print_table(&["NAME", "WORKSPACE", ">TABLES", "LISTED", "SOURCE"], rows);
     for row in catalogs.iter().filter(|row| row.maybe_text("error").is_some()) {

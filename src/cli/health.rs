@@ -10,17 +10,21 @@ use crate::db::Row;
 use crate::units;
 
 pub async fn print(session: &Session, target: &Target) -> Result<()> {
-    let query = format!("SELECT * FROM icepatrol.table_health WHERE {} ORDER BY score NULLS FIRST, full_name", Target::FILTER);
+    let query =
+        format!("SELECT * FROM icepatrol.table_health WHERE {} ORDER BY score NULLS FIRST, full_name", Target::FILTER);
     let Some(tables) = output::report(session, &query, &target.args()).await? else { return Ok(()) };
     if tables.is_empty() {
         match &target.name {
-            Some(name) => say!("No table is known in {} yet. Run `icepatrol scan {}`.", plain(name), output::shell_word(name)),
+            Some(name) => {
+                say!("No table is known in {} yet. Run `icepatrol scan {}`.", plain(name), output::shell_word(name))
+            }
             None => say!("No table is known yet. Run `icepatrol scan FOLDER`, or try `icepatrol demo`."),
         }
         return Ok(());
     }
 
-    let headings = ["TABLE", ">SCORE", "BAND", ">FILES", ">SIZE", ">MERGEABLE", ">MANIFESTS", ">SNAPSHOTS", ">ORPHANED", "NOTES"];
+    let headings =
+        ["TABLE", ">SCORE", "BAND", ">FILES", ">SIZE", ">MERGEABLE", ">MANIFESTS", ">SNAPSHOTS", ">ORPHANED", "NOTES"];
     output::print_table(&headings, tables.iter().map(cells));
     say!("\n{}", summary(&tables));
 
@@ -58,7 +62,8 @@ fn cells(table: &Row) -> Vec<String> {
 }
 
 fn summary(tables: &[Row]) -> String {
-    let bands = [("healthy", "healthy"), ("fair", "fair"), ("needs_attention", "needing attention"), ("unknown", "unknown")];
+    let bands =
+        [("healthy", "healthy"), ("fair", "fair"), ("needs_attention", "needing attention"), ("unknown", "unknown")];
     let counts = bands.iter().filter_map(|(band, words)| {
         let count = tables.iter().filter(|table| table.text("band") == *band).count() as i64;
         (count > 0).then(|| tone(band).apply_to(format!("{} {words}", units::number(count))).to_string())

@@ -12,7 +12,9 @@ pub fn start(format: LogFormat, is_worker: bool) {
     let default = if is_worker { "warn,icepatrol=info,sqlx=error" } else { "error,icepatrol=warn" };
     let wanted = ["ICEPATROL_LOG", "RUST_LOG"].iter().find_map(|name| EnvFilter::try_from_env(name).ok());
     let colour = std::io::stderr().is_terminal() && console::colors_enabled_stderr();
-    let logs = tracing_subscriber::fmt().with_env_filter(wanted.unwrap_or_else(|| EnvFilter::new(default))).with_writer(|| Scrubbed);
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(wanted.unwrap_or_else(|| EnvFilter::new(default)))
+        .with_writer(|| Scrubbed);
     match format {
         LogFormat::Text => logs.with_ansi(colour).with_target(false).init(),
         LogFormat::Json => logs.json().with_span_list(false).init(),

@@ -92,7 +92,8 @@ pub fn print_table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>
 
 /// Prints prose after an indent, wrapped to the terminal if there is one.
 pub fn print_wrapped(indent: usize, text: &str) {
-    let width = console::Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| usize::from(columns).clamp(40, 120));
+    let width =
+        console::Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| usize::from(columns).clamp(40, 120));
     let mut current = String::new();
     for word in plain(text).split(' ') {
         if !current.is_empty() && indent + console::measure_text_width(&current) + word.len() >= width {

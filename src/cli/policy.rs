@@ -30,14 +30,21 @@ pub async fn run(session: &Session, command: PolicyCommand) -> Result<()> {
         PolicyCommand::Reset { setting, on } => {
             db.call("icepatrol.reset_policy($1, $2)", &[json!(on.target), json!(setting)]).await?;
             let now = in_force(session, on.target.as_deref(), &setting).await?;
-            say!("{} on {} is now {} ({}).", now.text("setting"), place(&now), now.text("display"), plain(now.text("source")));
+            say!(
+                "{} on {} is now {} ({}).",
+                now.text("setting"),
+                place(&now),
+                now.text("display"),
+                plain(now.text("source"))
+            );
         }
     }
     Ok(())
 }
 
 async fn in_force(session: &Session, target: Option<&str>, typed: &str) -> Result<Row> {
-    let query = r"SELECT * FROM icepatrol.policy_for($1) WHERE setting = regexp_replace(lower(btrim($2)), '[-\s]+', '_', 'g')";
+    let query =
+        r"SELECT * FROM icepatrol.policy_for($1) WHERE setting = regexp_replace(lower(btrim($2)), '[-\s]+', '_', 'g')";
     Ok(session.db.row(query, &[json!(target), json!(typed)]).await?.unwrap_or_default())
 }
 

@@ -27,12 +27,20 @@ pub async fn run(session: &Session, args: ScanArgs) -> Result<ExitCode> {
     let known = db.rows("SELECT * FROM icepatrol.catalogs ORDER BY added_at", &[]).await?;
     let registered = match args.subject.as_deref() {
         Some(subject) if is_source(subject, &args, &known) => Some(register(db, subject, &args, &known).await?),
-        None if known.is_empty() => bail!("no catalog is registered: run `icepatrol scan FOLDER`, or try `icepatrol demo`"),
+        None if known.is_empty() => {
+            bail!("no catalog is registered: run `icepatrol scan FOLDER`, or try `icepatrol demo`")
+        }
         _ => None,
     };
     let typed = registered.as_ref().map(|catalog| target_of(&catalog.name)).or(args.subject.clone());
     let target = Target::find(db, typed.as_deref()).await?;
-    let tier = if args.deep { "deep" } else if args.quick { "quick" } else { "auto" };
+    let tier = if args.deep {
+        "deep"
+    } else if args.quick {
+        "quick"
+    } else {
+        "auto"
+    };
     let request = scan_here(db, typed.as_deref(), tier, &args.resources).await?;
 
     let listings = "SELECT * FROM icepatrol.jobs WHERE request_id = $1 AND kind = 'discover' ORDER BY job_id";
@@ -69,17 +77,22 @@ pub async fn scan_here(db: &Db, target: Option<&str>, tier: &str, resources: &Re
 /// A catalog's name wins over a folder that happens to share it.
 fn is_source(subject: &str, args: &ScanArgs, known: &[Row]) -> bool {
     let names_a_catalog = known.iter().any(|catalog| catalog.text("name") == subject.trim());
-    args.name.is_some() || !args.options.is_empty() && !names_a_catalog || !names_a_catalog && catalog::is_source(subject)
+    args.name.is_some()
+        || !args.options.is_empty() && !names_a_catalog
+        || !names_a_catalog && catalog::is_source(subject)
 }
 
 async fn register(db: &Db, source: &str, args: &ScanArgs, known: &[Row]) -> Result<Registered> {
     let wanted = args.name.as_deref().map_or_else(|| catalog::default_name(source), |name| name.trim().to_owned());
     let mut config = catalog::normalise(&wanted, source, parse_options(&args.options)?)?;
-    let options_of = |row: &Row| serde_json::from_str::<BTreeMap<String, String>>(row.text("options")).unwrap_or_default();
+    let options_of =
+        |row: &Row| serde_json::from_str::<BTreeMap<String, String>>(row.text("options")).unwrap_or_default();
     // One server can hold several warehouses, and each is a catalog of its own.
     let existing = known.iter().filter(|row| row.text("source") == config.source).find(|row| match &args.name {
         Some(_) => row.text("name") == config.name,
-        None => config.options.get("warehouse").is_none_or(|warehouse| options_of(row).get("warehouse") == Some(warehouse)),
+        None => {
+            config.options.get("warehouse").is_none_or(|warehouse| options_of(row).get("warehouse") == Some(warehouse))
+        }
     });
 
     match existing {
@@ -104,7 +117,8 @@ async fn register(db: &Db, source: &str, args: &ScanArgs, known: &[Row]) -> Resu
 
 /// A source that gives no table is a mistake, and a new one is not left registered.
 async fn refuse_if_empty(db: &Db, catalog: &Registered, listing: Option<&Row>) -> Result<()> {
-    let tables: i64 = db.value("(SELECT table_count FROM icepatrol.catalogs WHERE name = $1)", &[json!(catalog.name)]).await?;
+    let tables: i64 =
+        db.value("(SELECT table_count FROM icepatrol.catalogs WHERE name = $1)", &[json!(catalog.name)]).await?;
     let Some(listing) = listing.filter(|listing| tables == 0 && !listing.flag("paused")) else { return Ok(()) };
     if catalog.is_new {
         catalogs::remove(db, &catalog.name).await?;
@@ -140,6 +154,9 @@ async fn enforce(db: &Db, target: &Target, floor: u8) -> Result<ExitCode> {
     if under + unreadable == 0 {
         return Ok(ExitCode::SUCCESS);
     }
-    complain("error", &format!("{} scored under {floor}, and {unreadable} could not be read", units::count(under, "table")));
+    complain(
+        "error",
+        &format!("{} scored under {floor}, and {unreadable} could not be read", units::count(under, "table")),
+    );
     Ok(ExitCode::from(3))
 }

@@ -15,13 +15,16 @@ const HEALTH: &str = "SELECT * FROM icepatrol.table_health WHERE table_id = $1";
 const FACTORS: &str = "SELECT * FROM icepatrol.table_factors WHERE table_id = $1 ORDER BY weight DESC, dimension";
 const HISTORY: &str = "SELECT * FROM (SELECT * FROM icepatrol.health_history WHERE table_id = $1
                        ORDER BY sampled_at DESC LIMIT 40) latest ORDER BY sampled_at";
-const PARTITIONS: &str =
-    "SELECT * FROM icepatrol.partition_health WHERE table_id = $1 AND mergeable_files > 0 AND partition <> '' ORDER BY rank LIMIT 5";
+const PARTITIONS: &str = "SELECT * FROM icepatrol.partition_health WHERE table_id = $1 AND mergeable_files > 0 AND partition <> '' ORDER BY rank LIMIT 5";
 
 pub async fn run(session: &Session, table: &str) -> Result<()> {
     let (db, target) = (&session.db, Target::find(&session.db, Some(table)).await?);
     if target.table_id.is_none() {
-        bail!("{} is not a table: `icepatrol health {}` lists the tables in it", target.label(), shell_word(target.label()));
+        bail!(
+            "{} is not a table: `icepatrol health {}` lists the tables in it",
+            target.label(),
+            shell_word(target.label())
+        );
     }
     let id = [json!(target.table_id)];
     if session.format == Format::Csv {
@@ -56,21 +59,39 @@ pub async fn run(session: &Session, table: &str) -> Result<()> {
 
 fn print_summary(health: &Row) {
     let band = health.text("band");
-    say!("{}  {} {}", style(plain(health.text("full_name"))).bold(), tone(band).bold().apply_to(number(health, "score")), toned(band));
+    say!(
+        "{}  {} {}",
+        style(plain(health.text("full_name"))).bold(),
+        tone(band).bold().apply_to(number(health, "score")),
+        toned(band)
+    );
     let text = |column| health.maybe_text(column).map(plain);
     let when_measured = |line: String| health.int("data_files").map(|_| line);
-    let (files, small, deletes) = (number(health, "data_files"), number(health, "small_files"), number(health, "delete_files"));
+    let (files, small, deletes) =
+        (number(health, "data_files"), number(health, "small_files"), number(health, "delete_files"));
     let stale = if health.flag("stale") { " (stale)" } else { "" };
     let facts = [
         ("location", text("location")),
         ("format", health.int("format_version").map(|version| format!("{} {version}", health.text("format")))),
         ("owner", text("owner")),
-        ("data", when_measured(format!("{} (files: {files}, small: {small}, delete files: {deletes})", size(health, "data_bytes")))),
-        ("snapshots", health.time("oldest_snapshot_at").map(|oldest| {
-            let (all, expirable) = (number(health, "snapshots"), number(health, "expirable_snapshots"));
-            format!("{all} (expirable: {expirable}, oldest: {})", units::relative(oldest))
-        })),
-        ("checked", Some(format!("{}{stale}; deep scan: {}", when(health, "checked_at"), when(health, "deep_scanned_at")))),
+        (
+            "data",
+            when_measured(format!(
+                "{} (files: {files}, small: {small}, delete files: {deletes})",
+                size(health, "data_bytes")
+            )),
+        ),
+        (
+            "snapshots",
+            health.time("oldest_snapshot_at").map(|oldest| {
+                let (all, expirable) = (number(health, "snapshots"), number(health, "expirable_snapshots"));
+                format!("{all} (expirable: {expirable}, oldest: {})", units::relative(oldest))
+            }),
+        ),
+        (
+            "checked",
+            Some(format!("{}{stale}; deep scan: {}", when(health, "checked_at"), when(health, "deep_scanned_at"))),
+        ),
         ("paused", health.flag("paused").then(|| "yes".to_owned())),
         ("read-only", text("read_only_reason")),
         ("error", text("error").map(|error| style(error).red().to_string())),
@@ -96,7 +117,12 @@ fn print_trend(history: &[Row]) {
     let series = |column| history.iter().map(|sample| sample.int(column)).collect::<Vec<_>>();
     let largest = series("data_bytes").into_iter().flatten().max().unwrap_or(0);
     say!("  score  {}  {} → {}", sparkline(&series("score"), 100), number(first, "score"), number(last, "score"));
-    say!("  size   {}  {} → {}", sparkline(&series("data_bytes"), largest), size(first, "data_bytes"), size(last, "data_bytes"));
+    say!(
+        "  size   {}  {} → {}",
+        sparkline(&series("data_bytes"), largest),
+        size(first, "data_bytes"),
+        size(last, "data_bytes")
+    );
     say!("  {}", style(format!("{} samples; the first was taken {}", history.len(), when(first, "sampled_at"))).dim());
 }
 

@@ -11,18 +11,37 @@ pub async fn print(session: &Session) -> Result<()> {
     let Some(rows) = output::report(session, "SELECT * FROM icepatrol.scan_status", &[]).await? else { return Ok(()) };
     let (db, status) = (&session.db, rows.into_iter().next().unwrap_or_default());
     let health = db.row("SELECT * FROM icepatrol.deployment_health", &[]).await?.unwrap_or_default();
-    let pauses = db.rows("SELECT coalesce(target, 'everything') AS target FROM icepatrol.pauses ORDER BY 1", &[]).await?;
+    let pauses =
+        db.rows("SELECT coalesce(target, 'everything') AS target FROM icepatrol.pauses ORDER BY 1", &[]).await?;
 
     let counts = |row, parts: &[(&str, &str)]| {
         parts.iter().map(|(column, words)| format!("{} {words}", number(row, column))).collect::<Vec<_>>().join(", ")
     };
-    let tables = [("table_count", "in all"), ("attention_count", "needing attention"), ("stale_count", "stale"), ("error_count", "with an error")];
-    let jobs = [("queued_jobs", "queued"), ("running_jobs", "running"), ("held_jobs", "held by a pause"), ("failed_jobs", "failed in 24 hours")];
+    let tables = [
+        ("table_count", "in all"),
+        ("attention_count", "needing attention"),
+        ("stale_count", "stale"),
+        ("error_count", "with an error"),
+    ];
+    let jobs = [
+        ("queued_jobs", "queued"),
+        ("running_jobs", "running"),
+        ("held_jobs", "held by a pause"),
+        ("failed_jobs", "failed in 24 hours"),
+    ];
     let mut lines = vec![
         ("Health", format!("{} {}", number(&health, "score"), toned(health.text("band")))),
         ("Tables", counts(&health, &tables)),
         ("Last scan", when(&status, "last_scan_at")),
-        ("Schedule", format!("{} (last cycle: {}, next: {})", status.text("schedule"), when(&status, "last_cycle_at"), when(&status, "next_cycle_at"))),
+        (
+            "Schedule",
+            format!(
+                "{} (last cycle: {}, next: {})",
+                status.text("schedule"),
+                when(&status, "last_cycle_at"),
+                when(&status, "next_cycle_at")
+            ),
+        ),
         ("Jobs", counts(&status, &jobs)),
     ];
     if status.time("oldest_queued_at").is_some() {
@@ -45,7 +64,9 @@ pub async fn print(session: &Session) -> Result<()> {
         });
         output::print_table(&["WORKER", "VERSION", ">JOBS", "APPLIES", "STARTED"], rows);
     }
-    for catalog in db.rows("SELECT name, error FROM icepatrol.catalogs WHERE error IS NOT NULL ORDER BY name", &[]).await? {
+    for catalog in
+        db.rows("SELECT name, error FROM icepatrol.catalogs WHERE error IS NOT NULL ORDER BY name", &[]).await?
+    {
         output::complain("warning", &format!("catalog {}: {}", catalog.text("name"), catalog.text("error")));
     }
     Ok(())

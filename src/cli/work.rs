@@ -67,7 +67,9 @@ async fn show_progress(db: &Db, request: i64, bar: &ProgressBar) -> Result<()> {
     let query = "SELECT count(*) FILTER (WHERE kind <> 'discover') AS total, count(finished_at) FILTER (WHERE kind <> 'discover') AS done,
                      min(kind || ' ' || full_name) FILTER (WHERE state = 'running') AS current
                  FROM icepatrol.jobs WHERE request_id = $1";
-    bar.set_style(ProgressStyle::with_template("{spinner:.cyan} {bar:30.cyan/dim} {human_pos}/{human_len}  {elapsed}  {wide_msg:.dim}")?);
+    bar.set_style(ProgressStyle::with_template(
+        "{spinner:.cyan} {bar:30.cyan/dim} {human_pos}/{human_len}  {elapsed}  {wide_msg:.dim}",
+    )?);
     bar.enable_steady_tick(Duration::from_millis(100));
     loop {
         let asked = std::time::Instant::now();

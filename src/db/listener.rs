@@ -38,7 +38,9 @@ impl Listener {
             deaf_rounds = if heard_ping { 0 } else { deaf_rounds + 1 };
             match deaf_rounds {
                 0 => tracing::warn!("listening for NOTIFY was cut off, and will start again: {error:#}"),
-                2 => tracing::warn!("NOTIFY is not heard ({error:#}), so the queue is polled. Behind PgBouncer, set --notify-url"),
+                2 => tracing::warn!(
+                    "NOTIFY is not heard ({error:#}), so the queue is polled. Behind PgBouncer, set --notify-url"
+                ),
                 _ => {}
             }
             tokio::time::sleep(Duration::from_millis(250) * 2u32.pow(deaf_rounds.min(7))).await;

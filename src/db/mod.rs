@@ -86,7 +86,8 @@ impl Db {
 
     /// A query's column names, in order, without running it.
     pub async fn columns(&self, query: &str, args: &[Value]) -> Result<Vec<String>> {
-        let one_null_row = format!("SELECT n.* FROM (SELECT) one LEFT JOIN (SELECT * FROM ({query}) x LIMIT 0) n ON true");
+        let one_null_row =
+            format!("SELECT n.* FROM (SELECT) one LEFT JOIN (SELECT * FROM ({query}) x LIMIT 0) n ON true");
         Ok(self.row(&one_null_row, args).await?.unwrap_or_default().0.keys().cloned().collect())
     }
 
@@ -129,7 +130,8 @@ fn pool(options: PgConnectOptions, max_connections: u32) -> PgPool {
         .before_acquire(|connection, about| {
             Box::pin(async move {
                 let recent = about.idle_for < Duration::from_secs(2);
-                Ok(recent || matches!(tokio::time::timeout(Duration::from_secs(5), connection.ping()).await, Ok(Ok(()))))
+                Ok(recent
+                    || matches!(tokio::time::timeout(Duration::from_secs(5), connection.ping()).await, Ok(Ok(()))))
             })
         })
         .connect_lazy_with(options)

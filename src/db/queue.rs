@@ -37,7 +37,11 @@ pub struct Queue {
 
 impl Queue {
     pub fn new(db: &Db, connections: u32, lease: Duration) -> Queue {
-        Queue { db: db.separate(connections, CALL_LIMIT), pulse: db.separate(2, (lease / 3).max(Duration::from_secs(2))), lease }
+        Queue {
+            db: db.separate(connections, CALL_LIMIT),
+            pulse: db.separate(2, (lease / 3).max(Duration::from_secs(2))),
+            lease,
+        }
     }
 
     pub fn db(&self) -> &Db {
@@ -49,9 +53,21 @@ impl Queue {
     }
 
     /// The next job at or after `from`, as the JSON that `claim_job` builds.
-    pub async fn claim<J: DeserializeOwned>(&self, worker: &str, filter: &Filter, from: Option<Place>) -> Result<Option<J>> {
+    pub async fn claim<J: DeserializeOwned>(
+        &self,
+        worker: &str,
+        filter: &Filter,
+        from: Option<Place>,
+    ) -> Result<Option<J>> {
         let (priority, run_at) = (from.map(|place| place.priority), from.map(|place| place.run_at));
-        let args = [json!(worker), interval(self.lease), array(&filter.kinds), json!(filter.request), json!(priority), json!(run_at)];
+        let args = [
+            json!(worker),
+            interval(self.lease),
+            array(&filter.kinds),
+            json!(filter.request),
+            json!(priority),
+            json!(run_at),
+        ];
         self.db.value("icepatrol_private.claim_job($1, $2, $3, $4, $5, $6)", &args).await
     }
 
@@ -74,7 +90,10 @@ impl Queue {
         let mut failing_since = None;
         loop {
             match self.db.value(&call, &args).await {
-                Err(error) if error.is::<Unavailable>() && failing_since.get_or_insert_with(Instant::now).elapsed() < self.lease => {
+                Err(error)
+                    if error.is::<Unavailable>()
+                        && failing_since.get_or_insert_with(Instant::now).elapsed() < self.lease =>
+                {
                     tracing::debug!("{function} will be tried again: {error}");
                     tokio::time::sleep(Duration::from_millis(rand::random_range(100..500))).await;
                 }

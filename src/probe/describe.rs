@@ -103,6 +103,7 @@ fn fact(snapshot: &Snapshot) -> SnapshotFact {
         total_bytes: snapshot.summary.number("total-files-size"),
         total_files: snapshot.summary.number("total-data-files"),
         total_records: snapshot.summary.number("total-records"),
+        removed_bytes: snapshot.summary.number("removed-files-size"),
     }
 }
 

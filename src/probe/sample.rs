@@ -61,6 +61,8 @@ pub struct SnapshotFact {
     pub total_bytes: Option<i64>,
     pub total_files: Option<i64>,
     pub total_records: Option<i64>,
+    /// The size of the files that it removed, from the same summary.
+    pub removed_bytes: Option<i64>,
 }
 
 /// The quick tier: the live files of the current snapshot.

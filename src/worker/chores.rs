@@ -17,7 +17,9 @@ pub async fn repeat(worker: Arc<Worker>) -> Result<()> {
     let mut tidy_at = Instant::now() + if is_lasting(&worker) { Duration::ZERO } else { TIDY_EVERY };
     loop {
         match round(&worker, &mut tidy_at).await {
-            Err(error) if error.is::<Unavailable>() || error.is::<Refusal>() => tracing::warn!("a chore failed: {error:#}"),
+            Err(error) if error.is::<Unavailable>() || error.is::<Refusal>() => {
+                tracing::warn!("a chore failed: {error:#}")
+            }
             result => result?,
         }
         tokio::time::sleep(pace(&worker)).await;

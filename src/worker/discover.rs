@@ -30,13 +30,20 @@ pub async fn run(worker: &Worker, job: &Job) -> Result<Ending> {
 }
 
 async fn known_tables(worker: &Worker, job: &Job) -> Result<HashMap<TableRef, i64>> {
-    let rows = worker.queue.db().rows("SELECT * FROM icepatrol_private.known_tables($1)", &[json!(job.attempt.job_id)]).await?;
-    rows.iter().map(|row| Ok((serde_json::from_str(row.text("reference"))?, row.int("table_id").unwrap_or_default()))).collect()
+    let rows = worker
+        .queue
+        .db()
+        .rows("SELECT * FROM icepatrol_private.known_tables($1)", &[json!(job.attempt.job_id)])
+        .await?;
+    rows.iter()
+        .map(|row| Ok((serde_json::from_str(row.text("reference"))?, row.int("table_id").unwrap_or_default())))
+        .collect()
 }
 
 /// A listing can come up short, so a table is gone only if the catalog says so when asked for it by name.
 async fn confirm_gone(catalog: &dyn Catalog, missing: HashMap<TableRef, i64>) -> Vec<i64> {
-    let answers = stream::iter(missing).map(|(table, id)| async move { matches!(catalog.load(&table).await, Ok(None)).then_some(id) });
+    let answers = stream::iter(missing)
+        .map(|(table, id)| async move { matches!(catalog.load(&table).await, Ok(None)).then_some(id) });
     answers.buffer_unordered(CONFIRMATIONS_AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten().collect()
 }
 

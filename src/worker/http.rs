@@ -17,7 +17,8 @@ use crate::db::migrate;
 
 pub async fn serve(socket: TcpListener, worker: Arc<Worker>) -> Result<()> {
     // Liveness leaves the database out: restarting pods would not bring it back.
-    let routes = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics));
+    let routes =
+        Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics));
     Ok(axum::serve(socket, routes.with_state(worker)).await?)
 }
 

@@ -60,7 +60,8 @@ impl Ending {
 
 pub async fn run(worker: Arc<Worker>, job: Job) {
     let target = job.table.as_ref().map_or(&job.catalog.name, |table| &table.full_name);
-    let span = tracing::info_span!("job", id = job.attempt.job_id, attempt = job.attempt.attempt, kind = job.kind, target);
+    let span =
+        tracing::info_span!("job", id = job.attempt.job_id, attempt = job.attempt.attempt, kind = job.kind, target);
     async {
         let timer = worker.metrics.job_started();
         let stop = worker.halt.child_token();
@@ -120,13 +121,16 @@ async fn record(worker: &Worker, job: &Job, result: Result<Ending>) -> &'static 
             let message = error_text(&error);
             tracing::info!("{message}");
             // Postgres will refuse the same data again.
-            let lasting = fault::is_lasting(&error) || error.downcast_ref::<Refusal>().is_some_and(|e| e.code.starts_with("22"));
+            let lasting =
+                fault::is_lasting(&error) || error.downcast_ref::<Refusal>().is_some_and(|e| e.code.starts_with("22"));
             ("failed", worker.queue.fenced("fail_job", job.attempt, vec![json!(message), json!(lasting)]).await)
         }
     };
     match written {
         Ok(_) => tracing::info!(outcome, "job ended"),
-        Err(error) => tracing::warn!("cannot record the job's end, so it will run again when its lease is over: {error:#}"),
+        Err(error) => {
+            tracing::warn!("cannot record the job's end, so it will run again when its lease is over: {error:#}")
+        }
     }
     outcome
 }
@@ -141,5 +145,9 @@ pub fn storable(text: &str) -> String {
 }
 
 fn panic_message(panic: &(dyn std::any::Any + Send)) -> &str {
-    panic.downcast_ref::<&str>().copied().or_else(|| panic.downcast_ref::<String>().map(String::as_str)).unwrap_or("a panic")
+    panic
+        .downcast_ref::<&str>()
+        .copied()
+        .or_else(|| panic.downcast_ref::<String>().map(String::as_str))
+        .unwrap_or("a panic")
 }

@@ -76,8 +76,16 @@ impl Metrics {
         let running = self.running.load(Ordering::Relaxed) as f64;
         family(&mut out, "jobs_running", "gauge", "Jobs that this worker is running.", [(String::new(), running)]);
         let ended = self.ended.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let series = || ended.iter().map(|((kind, outcome), totals)| (labels([("kind", &**kind), ("outcome", *outcome)]), totals));
-        family(&mut out, "jobs_total", "counter", "Attempts that this worker has ended.", series().map(|(l, t)| (l, t.0 as f64)));
+        let series = || {
+            ended.iter().map(|((kind, outcome), totals)| (labels([("kind", &**kind), ("outcome", *outcome)]), totals))
+        };
+        family(
+            &mut out,
+            "jobs_total",
+            "counter",
+            "Attempts that this worker has ended.",
+            series().map(|(l, t)| (l, t.0 as f64)),
+        );
         family(&mut out, "job_seconds_total", "counter", "The time that they took.", series().map(|(l, t)| (l, t.1)));
 
         let mut cached = self.deployment.lock().await;

@@ -117,12 +117,7 @@ pub async fn run(db: &Db, options: Options, shutdown: CancellationToken) -> Resu
 }
 
 impl Worker {
-    fn new(
-        db: &Db,
-        options: Options,
-        spill: &Path,
-        shutdown: CancellationToken,
-    ) -> Result<Worker> {
+    fn new(db: &Db, options: Options, spill: &Path, shutdown: CancellationToken) -> Result<Worker> {
         let host = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/etc/hostname"));
         let host = host.unwrap_or_else(|_| "worker".to_owned());
         let request = match options.mode {
@@ -146,7 +141,8 @@ impl Worker {
 
     async fn start_services(self: &Arc<Self>, service: &Service, background: &mut JoinSet<Result<()>>) -> Result<()> {
         if let Some(address) = service.http {
-            let socket = tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+            let socket =
+                tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
             tracing::info!("serving /healthz, /readyz and /metrics on http://{}", socket.local_addr()?);
             background.spawn(http::serve(socket, self.clone()));
         }
@@ -208,7 +204,8 @@ impl Worker {
 
     /// Goes on from the last claim, and starts over when woken, when that finds nothing, and once in a while.
     async fn claim(&self, cursor: &mut Cursor) -> Result<Option<Job>> {
-        let rewind = self.rewind.swap(false, Ordering::SeqCst) || cursor.rewind_at.is_none_or(|at| at <= Instant::now());
+        let rewind =
+            self.rewind.swap(false, Ordering::SeqCst) || cursor.rewind_at.is_none_or(|at| at <= Instant::now());
         let mut job: Option<Job> = None;
         if !rewind && cursor.place.is_some() {
             job = self.queue.claim(&self.name, &self.filter, cursor.place).await?;
@@ -216,7 +213,8 @@ impl Worker {
         if job.is_none() {
             let began = Instant::now();
             job = self.queue.claim(&self.name, &self.filter, None).await?;
-            cursor.rewind_at = Some(Instant::now() + (began.elapsed() * 20).clamp(Duration::from_secs(1), Duration::from_secs(10)));
+            cursor.rewind_at =
+                Some(Instant::now() + (began.elapsed() * 20).clamp(Duration::from_secs(1), Duration::from_secs(10)));
         }
         cursor.place = job.as_ref().map(|job| job.place);
         Ok(job)

@@ -30,7 +30,9 @@ pub async fn follow(listener: Listener, worker: Arc<Worker>) -> Result<()> {
             arrived.notified().await;
             let targets = std::mem::take(&mut *lock());
             for target in targets {
-                if let Err(error) = worker.queue.db().call("icepatrol_private.accept_notification($1)", &[json!(target)]).await {
+                if let Err(error) =
+                    worker.queue.db().call("icepatrol_private.accept_notification($1)", &[json!(target)]).await
+                {
                     tracing::warn!("a NOTIFY on icepatrol_scan was ignored: {error:#}");
                 }
             }

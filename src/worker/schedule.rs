@@ -43,10 +43,12 @@ pub async fn fire_if_due(db: &Db) -> Result<bool> {
 impl Schedule {
     /// The ticks since the last one dealt with, newest first.
     fn due_ticks(&self) -> Result<Vec<DateTime<Utc>>> {
-        let list = |values: &[u8], shift: u8| values.iter().map(|v| (v + shift).to_string()).collect::<Vec<_>>().join(",");
+        let list =
+            |values: &[u8], shift: u8| values.iter().map(|v| (v + shift).to_string()).collect::<Vec<_>>().join(",");
         // The cron crate has a seconds field, numbers Sunday 1, and wants both day fields to match.
         let (days, weekdays) = (list(&self.days, 0), list(&self.weekdays, 1));
-        let day_fields = if self.either_day { vec![(&*days, "*"), ("*", &*weekdays)] } else { vec![(&*days, &*weekdays)] };
+        let day_fields =
+            if self.either_day { vec![(&*days, "*"), ("*", &*weekdays)] } else { vec![(&*days, &*weekdays)] };
         let mut ticks = Vec::new();
         for (days, weekdays) in day_fields {
             let (minutes, hours, months) = (list(&self.minutes, 0), list(&self.hours, 0), list(&self.months, 0));

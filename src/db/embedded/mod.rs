@@ -79,7 +79,9 @@ impl Server {
     /// Two commands may start at once; one creates the server while the other waits.
     fn lock(&self) -> Result<File> {
         let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(self.folder());
-        made.with_context(|| format!("cannot create {}: set ICEPATROL_HOME to a writable folder", self.folder().display()))?;
+        made.with_context(|| {
+            format!("cannot create {}: set ICEPATROL_HOME to a writable folder", self.folder().display())
+        })?;
         let lock = File::create(self.home.join("postgres.lock"))?;
         lock.lock()?;
         Ok(lock)
@@ -106,7 +108,8 @@ impl Server {
         let initdb = |locale: &str| {
             let _ = fs::remove_dir_all(&fresh);
             let (data, pwfile) = (programs.path("new"), programs.path("password"));
-            let args = ["-D", &data, "-U", USER, "--pwfile", &pwfile, "-A", "scram-sha-256", "-E", "UTF8", "--locale", locale];
+            let args =
+                ["-D", &data, "-U", USER, "--pwfile", &pwfile, "-A", "scram-sha-256", "-E", "UTF8", "--locale", locale];
             programs.run("initdb", &args)
         };
         initdb("C.UTF-8").or_else(|_| initdb("C"))?;
@@ -135,12 +138,14 @@ impl Server {
         }
         let log = self.folder().join("server.log");
         let text = fs::read_to_string(&log).unwrap_or_default();
-        let cause = text.lines().rfind(|line| line.contains("FATAL") || line.contains("PANIC")).unwrap_or("no cause logged");
+        let cause =
+            text.lines().rfind(|line| line.contains("FATAL") || line.contains("PANIC")).unwrap_or("no cause logged");
         bail!("the private Postgres did not start ({cause}): see {}", log.display())
     }
 }
 
 fn write_private(path: &Path, text: &str) -> Result<()> {
     let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path);
-    file.and_then(|mut file| file.write_all(text.as_bytes())).with_context(|| format!("cannot write {}", path.display()))
+    file.and_then(|mut file| file.write_all(text.as_bytes()))
+        .with_context(|| format!("cannot write {}", path.display()))
 }

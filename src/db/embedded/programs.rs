@@ -105,18 +105,27 @@ fn unprivileged_user() -> Result<(u32, u32)> {
         let fields: Vec<&str> = users.lines().find(|line| line.split(':').next() == Some(name))?.split(':').collect();
         Some((fields.get(2)?.parse().ok()?, fields.get(3)?.parse().ok()?))
     };
-    find("postgres").or_else(|| find("nobody")).context("Postgres will not run as root, and there is no user `postgres` or `nobody`")
+    find("postgres")
+        .or_else(|| find("nobody"))
+        .context("Postgres will not run as root, and there is no user `postgres` or `nobody`")
 }
 
 /// The folders that hold `initdb` and `pg_ctl`, in order of preference.
 fn candidates(home: &Path) -> Vec<PathBuf> {
     let mut folders: Vec<PathBuf> = std::env::var_os("ICEPATROL_POSTGRES_BIN").map(PathBuf::from).into_iter().collect();
     folders.extend(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
-    let versioned = [("/usr/lib/postgresql", ""), ("/usr", "pgsql-"), ("/opt/homebrew/opt", "postgresql"), ("/usr/local/opt", "postgresql")];
+    let versioned = [
+        ("/usr/lib/postgresql", ""),
+        ("/usr", "pgsql-"),
+        ("/opt/homebrew/opt", "postgresql"),
+        ("/usr/local/opt", "postgresql"),
+    ];
     for (parent, prefix) in versioned {
         let entries = fs::read_dir(parent).into_iter().flatten().flatten();
-        let mut found: Vec<PathBuf> =
-            entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix)).map(|entry| entry.path().join("bin")).collect();
+        let mut found: Vec<PathBuf> = entries
+            .filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix))
+            .map(|entry| entry.path().join("bin"))
+            .collect();
         found.sort();
         folders.extend(found.into_iter().rev());
     }

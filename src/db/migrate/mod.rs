@@ -122,9 +122,13 @@ pub async fn require_installed(db: &Db) -> Result<()> {
 
 fn compatible(revision: i32, compatible_from: i32) -> Result<()> {
     if revision < REVISION {
-        bail!("the database's schema (revision {revision}) is older than this release's ({REVISION}): run `icepatrol migrate`");
+        bail!(
+            "the database's schema (revision {revision}) is older than this release's ({REVISION}): run `icepatrol migrate`"
+        );
     } else if compatible_from > REVISION {
-        bail!("the database's schema (revision {revision}) is too new for this release ({REVISION}): upgrade icepatrol");
+        bail!(
+            "the database's schema (revision {revision}) is too new for this release ({REVISION}): upgrade icepatrol"
+        );
     }
     Ok(())
 }
