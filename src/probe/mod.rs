@@ -54,8 +54,26 @@ impl Prober {
     }
 
     /// Measures the current snapshot from its manifests.
-    pub async fn quick(&self, table: &Table, settings: ProbeSettings, stop: &CancellationToken) -> Result<Sample> {
-        until_stopped(stop, self.quick_only(table, settings, None)).await
+    ///
+    /// A file may be missing because a commit and an expiry have just replaced it, so both tiers then reload once.
+    pub async fn quick(
+        &self,
+        catalog: &dyn Catalog,
+        name: &TableRef,
+        table: &Table,
+        settings: ProbeSettings,
+        stop: &CancellationToken,
+    ) -> Result<Sample> {
+        let scanning = async {
+            match self.quick_only(table, settings).await {
+                Err(error) if storage::is_missing(&error) => match reload(catalog, name, table).await? {
+                    fresh if fresh.fingerprint == table.fingerprint => Err(error),
+                    fresh => self.quick_only(&fresh, settings).await,
+                },
+                outcome => outcome,
+            }
+        };
+        until_stopped(stop, scanning).await
     }
 
     /// Also looks for orphans. `neighbours` are the roots of known tables that overlap this one's location.
@@ -70,21 +88,19 @@ impl Prober {
         neighbours: &[String],
         stop: &CancellationToken,
     ) -> Result<Sample> {
-        let reload = async || {
-            let fresh = catalog.load(name).await?.context("the table was dropped while it was scanned")?;
-            ensure!(fresh.root() == table.root(), "the table moved while it was scanned");
-            Ok(fresh)
-        };
         let scanning = async {
             let mut session = self.engine.session();
             let search = match Search::list(&mut session, table, settings, neighbours).await {
                 Ok(search) => search,
-                Err(error) => return self.quick_only(table, settings, Some(error)).await,
+                Err(error) => {
+                    let sample = self.quick(catalog, name, table, settings, stop).await?;
+                    return Ok(Sample { deep_error: Some(format!("{error:#}")), ..sample });
+                }
             };
-            let mut table = reload().await?;
+            let mut table = reload(catalog, name, table).await?;
             let mut outcome = self.both_tiers(&mut session, &table, settings, &search).await;
             if matches!(&outcome, Err(error) | Ok((_, Some(error))) if storage::is_missing(error)) {
-                let fresh = reload().await?;
+                let fresh = reload(catalog, name, &table).await?;
                 if fresh.fingerprint != table.fingerprint {
                     table = fresh;
                     session
@@ -99,10 +115,9 @@ impl Prober {
         until_stopped(stop, scanning).await
     }
 
-    async fn quick_only(&self, table: &Table, settings: ProbeSettings, why: Option<anyhow::Error>) -> Result<Sample> {
+    async fn quick_only(&self, table: &Table, settings: ProbeSettings) -> Result<Sample> {
         let current = self.current_manifests(table).await?;
-        let sample = self.measure(&mut self.engine.session(), table, settings, &current, None).await?;
-        Ok(Sample { deep_error: why.map(|error| format!("{error:#}")), ..sample })
+        self.measure(&mut self.engine.session(), table, settings, &current, None).await
     }
 
     /// The sample, and what stopped its deep tier if something did.
@@ -157,6 +172,14 @@ impl Prober {
         let snapshots = describe::snapshots(&table.metadata);
         Ok(Sample { description: describe(table), snapshots, files, orphans: None, deep_error: None })
     }
+}
+
+/// The same table as it is now. If it is no longer the same, the job is tried again from the start.
+async fn reload(catalog: &dyn Catalog, name: &TableRef, table: &Table) -> Result<Table> {
+    let fresh = catalog.load(name).await?.context("the table was dropped while it was scanned")?;
+    let is_same = fresh.root() == table.root() && fresh.metadata.table_uuid == table.metadata.table_uuid;
+    ensure!(is_same, "the table was moved or replaced while it was scanned");
+    Ok(fresh)
 }
 
 /// Dropping a scan aborts its requests and interrupts its query.

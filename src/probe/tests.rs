@@ -36,9 +36,12 @@ impl Lake {
 
     async fn deep(&self, table: &Table, reloads: &[&Table]) -> Sample {
         let catalog = Replay(reloads.iter().rev().copied().cloned().collect::<Vec<_>>().into());
-        let name = TableRef { namespace: vec![], name: "t".into(), folder: None };
-        self.prober.deep(&catalog, &name, table, SETTINGS, &[], &CancellationToken::new()).await.unwrap()
+        self.prober.deep(&catalog, &any_name(), table, SETTINGS, &[], &CancellationToken::new()).await.unwrap()
     }
+}
+
+fn any_name() -> TableRef {
+    TableRef { namespace: vec![], name: "t".into(), folder: None }
 }
 
 /// Answers each load with the next of its tables.
@@ -87,6 +90,8 @@ async fn commits_and_expiry_during_a_scan_make_no_orphans() {
     std::fs::remove_file(&expired["manifest-list"].as_str().unwrap()["file://".len()..]).unwrap();
     let sample = lake.deep(&between, &[&between, &lake.ledger(9).await]).await;
     assert_eq!((sample.snapshots.len(), sample.files.data_files, sample.deep_error), (8, 1, None));
+    let (catalog, stop) = (Replay(vec![lake.ledger(9).await].into()), CancellationToken::new());
+    assert_eq!(lake.prober.quick(&catalog, &any_name(), &between, SETTINGS, &stop).await.unwrap().snapshots.len(), 8);
 }
 
 #[tokio::test]
@@ -107,7 +112,7 @@ async fn a_deep_scan_of_a_bucket_fetches_each_manifest_once() {
 
     let stop = CancellationToken::new();
     stop.cancel();
-    assert!(lake.prober.quick(&table, SETTINGS, &stop).await.unwrap_err().is::<Stopped>());
+    assert!(lake.prober.quick(&catalog, name, &table, SETTINGS, &stop).await.unwrap_err().is::<Stopped>());
 }
 
 #[tokio::test]

@@ -26,7 +26,7 @@ pub async fn run(worker: &Worker, job: &Job, stop: &CancellationToken) -> Result
     let mut sample = if orders.deep {
         worker.prober.deep(&*catalog, &name, &table, orders.settings, &orders.neighbours, stop).await?
     } else {
-        worker.prober.quick(&table, orders.settings, stop).await?
+        worker.prober.quick(&*catalog, &name, &table, orders.settings, stop).await?
     };
     sample.deep_error = sample.deep_error.as_deref().map(storable);
     let args = vec![json!(orders.settings), serde_json::to_value(sample)?];
