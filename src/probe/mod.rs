@@ -64,7 +64,7 @@ impl Prober {
         settings: ProbeSettings,
         stop: &CancellationToken,
     ) -> Result<Sample> {
-        let scanning = async {
+        let scanning = Box::pin(async {
             match self.quick_only(table, settings).await {
                 Err(error) if storage::is_missing(&error) => match reload(catalog, name, table).await? {
                     fresh if fresh.fingerprint == table.fingerprint => Err(error),
@@ -72,7 +72,7 @@ impl Prober {
                 },
                 outcome => outcome,
             }
-        };
+        });
         until_stopped(stop, scanning).await
     }
 
@@ -88,7 +88,7 @@ impl Prober {
         neighbours: &[String],
         stop: &CancellationToken,
     ) -> Result<Sample> {
-        let scanning = async {
+        let scanning = Box::pin(async {
             let mut session = self.engine.session();
             let search = match Search::list(&mut session, table, settings, neighbours).await {
                 Ok(search) => search,
@@ -111,7 +111,7 @@ impl Prober {
             }
             let (sample, deep_error) = outcome?;
             Ok(Sample { deep_error: deep_error.map(|error| format!("{error:#}")), ..sample })
-        };
+        });
         until_stopped(stop, scanning).await
     }
 
@@ -183,6 +183,8 @@ async fn reload(catalog: &dyn Catalog, name: &TableRef, table: &Table) -> Result
 }
 
 /// Dropping a scan aborts its requests and interrupts its query.
+///
+/// Scans are boxed: their state is large, and a debug build copies it into the stack frame of every caller.
 async fn until_stopped<T>(stop: &CancellationToken, work: impl Future<Output = Result<T>>) -> Result<T> {
     stop.run_until_cancelled(work).await.unwrap_or_else(|| Err(Stopped.into()))
 }
