@@ -24,6 +24,7 @@ pub enum Scheme {
 /// * is never percent-decoded, and `?` and `#` are ordinary characters in it: Iceberg's paths only look like URLs.
 #[derive(Clone, Debug)]
 pub struct Location {
+    /// As its writer spelled it, for messages.
     raw: String,
     key: String,
     scheme: Scheme,
@@ -52,11 +53,6 @@ impl Location {
     pub fn from_path(path: &Path) -> Result<Location> {
         let absolute = std::path::absolute(path).with_context(|| format!("{} is not a path", path.display()))?;
         Location::parse(absolute.to_str().with_context(|| format!("{} is not valid UTF-8", path.display()))?)
-    }
-
-    /// As its writer spelled it.
-    pub fn raw(&self) -> &str {
-        &self.raw
     }
 
     pub fn key(&self) -> &str {
@@ -197,7 +193,7 @@ mod tests {
         ];
         for (key, texts) in spellings {
             for text in texts {
-                assert_eq!((at(text).key(), at(text).raw()), (key, *text));
+                assert_eq!((at(text).key(), at(text).to_string().as_str()), (key, *text));
             }
         }
     }

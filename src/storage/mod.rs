@@ -31,7 +31,7 @@ pub trait Buckets: Send + Sync {
 /// The files that one catalog's tables may reach.
 #[derive(Clone)]
 pub struct Storage {
-    local_files: bool,
+    /// `None` for local files. It is one or the other, never both.
     buckets: Option<Arc<dyn Buckets>>,
 }
 
@@ -64,16 +64,12 @@ pub struct Children {
 impl Storage {
     /// Local files and no object store.
     pub fn local() -> Storage {
-        Storage { local_files: true, buckets: None }
+        Storage { buckets: None }
     }
 
     /// Object stores and no local file, so that a table in a remote catalog cannot read the worker's disk.
     pub fn remote(buckets: Arc<dyn Buckets>) -> Storage {
-        Storage { local_files: false, buckets: Some(buckets) }
-    }
-
-    pub fn with_local_files(self) -> Storage {
-        Storage { local_files: true, ..self }
+        Storage { buckets: Some(buckets) }
     }
 
     /// A whole file. One that is missing or over `limit` bytes is a lasting fault.
@@ -152,7 +148,9 @@ impl Storage {
 
     fn on_disk(&self, location: &Location) -> Result<Option<std::path::PathBuf>> {
         match location.local_path() {
-            Some(_) if !self.local_files => Err(anyhow!("this catalog's tables may not use local files")).lasting(),
+            Some(_) if self.buckets.is_some() => {
+                Err(anyhow!("this catalog's tables may not use local files")).lasting()
+            }
             path => Ok(path.map(Into::into)),
         }
     }
