@@ -1,6 +1,7 @@
 //! What the tests share: a database and a folder each, the binary, and the independent writers.
 
 mod env;
+pub mod remote;
 
 use std::time::Duration;
 

@@ -1,0 +1,63 @@
+//! A stand-in for the two read calls of the XML protocol that S3 and Google Cloud Storage share, over a local folder.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::server::{Reply, Seen, Server, unescape};
+
+const PAGE: usize = 4;
+
+pub struct Store;
+
+impl Store {
+    /// Serves each folder in `buckets` as a bucket. `gate` may answer a request first, as a refusal or a fault.
+    pub async fn start(buckets: &str, mut gate: impl FnMut(&Seen) -> Option<Reply> + Send + 'static) -> Server {
+        let buckets = PathBuf::from(buckets);
+        Server::start(move |request| {
+            let path = buckets.join(unescape(&request.path[1..]));
+            gate(request).unwrap_or_else(|| match request.query.contains_key("list-type") {
+                true => list(&path, request),
+                false => get(&path, request),
+            })
+        })
+        .await
+    }
+}
+
+fn get(file: &Path, request: &Seen) -> Reply {
+    let Ok(content) = std::fs::read(file) else { return Reply::status(404) };
+    let reply = match request.header("range").strip_prefix("bytes=0-").map(|last| last.parse::<usize>().unwrap()) {
+        Some(last) => {
+            let range = format!("bytes 0-{last}/{}", content.len());
+            Reply::new(206, content[..=last].to_vec()).header("content-range", &range)
+        }
+        None => Reply::new(200, content),
+    };
+    reply.header("etag", "\"1\"").header("last-modified", "Wed, 01 Jan 2020 00:00:00 GMT")
+}
+
+/// Every object is years old, so one that a scan fails to reach shows up as an orphan.
+fn list(bucket: &Path, request: &Seen) -> Reply {
+    let prefix = request.query.get("prefix").map_or("", String::as_str);
+    let (mut entries, mut folders) = (BTreeSet::new(), vec![bucket.join(prefix)]);
+    while let Some(folder) = folders.pop() {
+        for path in std::fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()) {
+            let key = path.strip_prefix(bucket).unwrap().display();
+            if path.is_file() {
+                let (size, time) =
+                    (path.metadata().unwrap().len(), "<LastModified>2020-01-01T00:00:00Z</LastModified>");
+                entries.insert(format!("<Contents><Key>{key}</Key><Size>{size}</Size>{time}</Contents>"));
+            } else if request.query.contains_key("delimiter") {
+                entries.insert(format!("<CommonPrefixes><Prefix>{key}/</Prefix></CommonPrefixes>"));
+            } else {
+                folders.push(path);
+            }
+        }
+    }
+    let start = request.query.get("continuation-token").map_or(0, |token| token.parse().unwrap());
+    let mut page: String = entries.iter().skip(start).take(PAGE).map(String::as_str).collect();
+    if start + PAGE < entries.len() {
+        page += &format!("<NextContinuationToken>{}</NextContinuationToken>", start + PAGE);
+    }
+    Reply::new(200, format!("<ListBucketResult>{page}</ListBucketResult>"))
+}

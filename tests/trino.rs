@@ -1,0 +1,107 @@
+//! Tables that Trino wrote on S3, and advice that Trino runs.
+
+use serde_json::{Value, json};
+
+use crate::support::remote::{Lake, unique, write, writer_on_s3};
+use crate::support::{python, rig};
+
+const S3: &str = "RIG_S3_ENDPOINT";
+
+/// Runs statements in one session, and returns the last one's first row.
+async fn trino(script: &str) -> Value {
+    let statements: Vec<&str> = script.trim().trim_end_matches(';').split(";\n").collect();
+    let results: Vec<Value> = serde_json::from_str(&python("trino_sql.py", &statements).await).unwrap();
+    results.last().unwrap()[0].clone()
+}
+
+/// A new schema in Trino's catalog `jdbc` or `rest`, icepatrol's view of it, and PyIceberg's.
+async fn new_schema(catalog: &str) -> (String, Lake, Value) {
+    let schema = unique();
+    let mut uri =
+        url::Url::parse(&rig(if catalog == "rest" { "RIG_REST_URI" } else { "RIG_SQL_CATALOG_URI" })).unwrap();
+    let reader = writer_on_s3(S3, json!({"name": rig("RIG_SQL_CATALOG_NAME"), "uri": uri.as_str()}));
+    let password = uri.password().map(str::to_owned);
+    uri.set_password(None).unwrap();
+    let mut lake = Lake::new(uri.as_str()).await;
+    if let Some(password) = password {
+        lake.secret("password", &password).option("catalog_name", &rig("RIG_SQL_CATALOG_NAME"));
+    }
+    lake.on_s3(S3).option("include", &schema).option("trino_catalog", catalog).add().await;
+    trino(&format!("CREATE SCHEMA {catalog}.{schema} WITH (location = 's3://{}/{schema}')", rig("RIG_S3_BUCKET")))
+        .await;
+    (schema, lake, reader)
+}
+
+async fn counts_equal_the_engines_own(catalog: &str) {
+    let (schema, lake, reader) = new_schema(catalog).await;
+    let table = format!("{catalog}.{schema}.t");
+    let of = |part: &str| format!("{catalog}.{schema}.\"t${part}\"");
+    let own = trino(&format!(
+        "CREATE TABLE {table} WITH (partitioning = ARRAY['regionkey']) AS SELECT * FROM tpch.tiny.nation;
+         INSERT INTO {table} SELECT * FROM tpch.tiny.nation WHERE regionkey < 2;
+         DELETE FROM {table} WHERE name IN ('PERU', 'JAPAN');
+         ANALYZE {table};
+         SELECT count(*), sum(file_size_in_bytes), (SELECT count(*) FROM {}), (SELECT count(*) FROM {})
+         FROM {} WHERE content = 0",
+        of("manifests"),
+        of("snapshots"),
+        of("files"),
+    ))
+    .await;
+    let counted = write(&reader, &format!("count:{schema}.t")).await;
+    lake.scan().await;
+    lake.assert_counts(&counted).await;
+    let health = lake.env.health(&format!("lake.{schema}.t")).await;
+    assert_eq!(json!(["data_files", "data_bytes", "manifests", "snapshots"].map(|column| &health[column])), own);
+    assert!(health["delete_files"].as_i64() >= Some(2), "{health:#}");
+
+    // With every file past the age margin, only the stray may be an orphan: no delete or statistics file.
+    python("age_on_seaweed.py", &[health["location"].as_str().unwrap()]).await;
+    lake.scan().await;
+    let orphans = lake.env.rows("SELECT regexp_replace(path, '.*/', '') AS name FROM icepatrol.orphan_files").await;
+    assert_eq!(orphans, [json!({"name": "stray.parquet"})]);
+}
+
+#[tokio::test]
+async fn counts_through_the_sql_catalog_equal_trinos_and_pyicebergs() {
+    counts_equal_the_engines_own("jdbc").await;
+}
+
+#[tokio::test]
+async fn counts_through_the_rest_catalog_equal_trinos_and_pyicebergs() {
+    counts_equal_the_engines_own("rest").await;
+}
+
+/// Trino 434 has no `optimize_manifests`, so that command is not run here.
+#[tokio::test]
+async fn each_trino_command_runs_as_pasted_and_resolves_its_recommendation() {
+    let (schema, lake, _) = new_schema("jdbc").await;
+    let (table, name) = (format!("jdbc.{schema}.\"it's a-table\""), format!("lake.{schema}.it's a-table"));
+    for (setting, value) in [("profile", "aggressive"), ("snapshot_min_keep", "1")] {
+        lake.env.ok(&["policy", "set", setting, value]).await;
+    }
+    let follow = async |kind: &str| {
+        lake.scan().await;
+        let advice = lake.env.advice(&name, kind).await.unwrap_or_else(|| panic!("{kind} did not fire"));
+        let rows = format!("SELECT count(*), sum(nationkey) FROM {table}");
+        let before = trino(&rows).await;
+        let command = advice["trino_command"].as_str().unwrap_or_else(|| panic!("{advice:#}"));
+        assert_eq!(trino(&format!("{command}\n{rows}")).await, before, "{command}");
+        lake.scan().await;
+        let status = format!(
+            "SELECT status FROM icepatrol.recommendations WHERE recommendation_id = {}",
+            advice["recommendation_id"]
+        );
+        assert_eq!(lake.env.value(&status).await, "resolved", "{command}\n{:#}", lake.env.health(&name).await);
+    };
+
+    let rows = "SELECT * FROM tpch.tiny.nation";
+    let location = format!("s3://{}/{schema}/t", rig("RIG_S3_BUCKET"));
+    trino(&format!("CREATE TABLE {table} WITH (location = '{location}') AS {rows};\nINSERT INTO {table} {rows}")).await;
+    follow("compact_small_files").await;
+    trino(&format!("DELETE FROM {table} WHERE nationkey % 2 = 0")).await;
+    follow("rewrite_deletes").await;
+    python("age_on_seaweed.py", &[&location]).await;
+    follow("cleanup_orphans").await;
+    follow("expire_snapshots").await;
+}
