@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::secret::{self, Reference, Secret};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct Options(BTreeMap<String, Value>);
 
 #[derive(Clone, Debug)]
@@ -22,12 +22,6 @@ impl Value {
             Value::Plain(text) => text,
             Value::Secret(secret) => secret.expose(),
         }
-    }
-}
-
-impl PartialEq for Value {
-    fn eq(&self, other: &Value) -> bool {
-        self.text() == other.text()
     }
 }
 

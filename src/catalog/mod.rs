@@ -19,7 +19,6 @@ use anyhow::Result;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::fault::Lasting;
 use crate::iceberg::Table;
 pub use check::check;
 use source::Source;
@@ -75,5 +74,5 @@ pub fn normalise(name: &str, source: &str, options: BTreeMap<String, String>) ->
 
 /// Signs in. The result keeps its tokens and connections, so share it between jobs.
 pub async fn open(config: &CatalogConfig) -> Result<Arc<dyn Catalog>> {
-    Ok(Arc::new(registered::Registered::open(config, Source::parse(&config.source).lasting()?).await?))
+    Ok(Arc::new(registered::Registered::open(config).await?))
 }

@@ -1,12 +1,9 @@
-//! What every kind of catalog gets alike: its secrets, kept fresh, and its `include` and `exclude`.
+//! What every kind of catalog gets alike: its secrets, and its `include` and `exclude`.
 
-use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
-use tokio::sync::Mutex;
 
 use super::filter::Filter;
 use super::folder::FolderCatalog;
@@ -22,61 +19,42 @@ use crate::storage::cloud::Cloud;
 use crate::storage::{Location, Storage};
 
 pub struct Registered {
-    name: String,
-    source: Source,
-    references: BTreeMap<String, String>,
+    catalog: Box<dyn Catalog>,
     filter: Filter,
-    /// The catalog, and the secrets that it signed in with.
-    session: Mutex<Option<(Options, Arc<dyn Catalog>)>>,
 }
 
 impl Registered {
-    pub async fn open(config: &CatalogConfig, source: Source) -> Result<Registered> {
+    /// A catalog that was added in SQL has not been through `normalise`, so its spelling is settled here again.
+    pub async fn open(config: &CatalogConfig) -> Result<Registered> {
+        let source = Source::parse(&config.source).lasting()?;
         let references = keys::canonical(&config.options).lasting()?;
         let filter = Filter::new(&references).lasting()?;
-        let registered =
-            Registered { name: config.name.clone(), source, references, filter, session: Mutex::new(None) };
-        registered.session().await?;
-        Ok(registered)
+        let options = Options::resolve(&references).lasting()?;
+        Ok(Registered { catalog: connect(&config.name, source, options, filter.clone()).await?, filter })
     }
+}
 
-    /// Secrets are read at every use, so that a rotated file takes effect without a restart.
-    async fn session(&self) -> Result<Arc<dyn Catalog>> {
-        let options = Options::resolve(&self.references).lasting()?;
-        let mut session = self.session.lock().await;
-        if let Some((_, catalog)) = session.as_ref().filter(|(used, _)| *used == options) {
-            return Ok(catalog.clone());
+async fn connect(name: &str, source: Source, options: Options, filter: Filter) -> Result<Box<dyn Catalog>> {
+    Ok(match source {
+        Source::Folder(path) if path.is_relative() => {
+            return Err(anyhow!("the source {} must be an absolute path or a URL", path.display())).lasting();
         }
-        let catalog = self.connect(options.clone()).await?;
-        *session = Some((options, catalog.clone()));
-        Ok(catalog)
-    }
-
-    async fn connect(&self, options: Options) -> Result<Arc<dyn Catalog>> {
-        let filter = self.filter.clone();
-        Ok(match &self.source {
-            Source::Folder(path) if path.is_relative() => {
-                return Err(anyhow!("the source {} must be an absolute path or a URL", path.display())).lasting();
-            }
-            Source::Folder(path) => Arc::new(FolderCatalog::new(Storage::local(), Location::from_path(path)?)),
-            Source::Bucket(root) => {
-                let cloud = Cloud::new(options, vec![root.clone()]).lasting()?;
-                Arc::new(FolderCatalog::new(Storage::remote(cloud), root.clone()))
-            }
-            Source::Rest(url) => Arc::new(RestCatalog::connect(url, options, filter).await?),
-            Source::Postgres(url) => Arc::new(SqlCatalog::postgres(&self.name, url, options).await?),
-            Source::Sqlite(path) => {
-                Arc::new(SqlCatalog::sqlite(&self.name, &Path::new("/").join(path), options).await?)
-            }
-            Source::Glue { region } => Arc::new(GlueCatalog::new(region.as_deref(), options, filter).await.lasting()?),
-        })
-    }
+        Source::Folder(path) => Box::new(FolderCatalog::new(Storage::local(), Location::from_path(&path)?)),
+        Source::Bucket(root) => {
+            let cloud = Cloud::new(options, vec![root.clone()]).lasting()?;
+            Box::new(FolderCatalog::new(Storage::remote(cloud), root))
+        }
+        Source::Rest(url) => Box::new(RestCatalog::connect(&url, options, filter).await?),
+        Source::Postgres(url) => Box::new(SqlCatalog::postgres(name, &url, options).await?),
+        Source::Sqlite(path) => Box::new(SqlCatalog::sqlite(name, &Path::new("/").join(path), options).await?),
+        Source::Glue { region } => Box::new(GlueCatalog::new(region.as_deref(), options, filter).await.lasting()?),
+    })
 }
 
 #[async_trait]
 impl Catalog for Registered {
     async fn list(&self) -> Result<Listing> {
-        let mut listing = self.session().await?.list().await?;
+        let mut listing = self.catalog.list().await?;
         listing.tables.retain(|table| self.filter.admits(table));
         listing.tables.sort();
         listing.tables.dedup();
@@ -85,9 +63,6 @@ impl Catalog for Registered {
 
     /// A table that the patterns no longer let through is gone, as far as this catalog goes.
     async fn load(&self, table: &TableRef) -> Result<Option<Table>> {
-        if !self.filter.admits(table) {
-            return Ok(None);
-        }
-        self.session().await?.load(table).await
+        if self.filter.admits(table) { self.catalog.load(table).await } else { Ok(None) }
     }
 }
