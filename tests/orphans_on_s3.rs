@@ -97,14 +97,14 @@ async fn a_live_key_with_two_slashes_is_refused_by_name_and_the_rest_is_measured
 }
 
 #[tokio::test]
-async fn a_table_at_the_root_of_a_bucket_is_never_offered_a_cleanup() {
+async fn a_table_at_the_root_of_a_bucket_is_not_searched_for_orphans() {
     let mut lake = Lake::new(&format!("s3://{}", unique())).await;
     let folder = lake.env.path("lake");
     python("bucket_root.py", &["at_root", &folder, &lake.source]).await;
     python("upload.py", &[&rig(MINIO), &folder, &lake.source]).await;
     lake.on_s3(MINIO).add().await;
     lake.scan().await;
-    let advice = lake.env.row("SELECT * FROM icepatrol.recommendation_feed WHERE kind = 'cleanup_orphans'").await;
-    assert_has(advice["rationale"].as_str().unwrap(), "the root of a bucket");
-    assert!(advice["spark_command"].is_null() && advice["trino_command"].is_null(), "{advice:#}");
+    let health = lake.env.row("SELECT * FROM icepatrol.table_health").await;
+    assert_has(health["error"].as_str().unwrap(), "the root of a bucket");
+    assert_eq!((&health["data_files"], &health["orphan_files"]), (&json!(3), &Value::Null));
 }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::remote::{Lake, Reply, Rest, Seen, Store, assert_has};
-use crate::support::rig;
+use crate::support::python;
+use crate::support::remote::{Lake, Reply, Rest, Seen, assert_has};
 
 /// A stand-in with these empty tables, each given as its namespace's levels and then its name.
 async fn serving(tables: &[&[&str]]) -> (Lake, Rest) {
@@ -189,25 +189,37 @@ async fn a_listing_ends_whatever_the_server_makes_of_parents_and_tokens() {
 }
 
 #[tokio::test]
-async fn a_table_at_the_root_of_its_namespace_is_never_offered_a_cleanup() {
-    let (mut lake, rest) = serving(&[]).await;
-    let written = lake.write_offline("s3://bucket/wh").await;
-    std::fs::write(lake.env.path("buckets/bucket/wh/db/t/anyones.csv"), [0; 50_000]).unwrap();
-    let store = Store::start(&lake.env.path("buckets"), |_| None).await;
-    rest.serve(&written);
-    rest.state().namespace_properties = json!({"location": "s3a://bucket/wh/db/t/"});
-    lake.option("s3.endpoint", &store.url).add().await;
+async fn a_table_at_the_root_of_its_namespace_is_not_searched_for_orphans() {
+    let (lake, rest) = serving(&[&["db", "t"]]).await;
+    let location = rest.state().tables.values().next().unwrap()["metadata"]["location"].clone();
+    rest.state().namespace_properties = json!({"location": format!("file:{}/", location.as_str().unwrap())});
+    lake.add().await;
     lake.scan().await;
-    let advice = lake.env.advice("lake.db.t", "cleanup_orphans").await.unwrap();
-    assert_has(advice["rationale"].as_str().unwrap(), "the root of a warehouse or namespace");
-    assert!(advice["spark_command"].is_null() && advice["trino_command"].is_null());
+    assert_has(&lake.error_of("db.t").await, "the root of a warehouse or namespace");
+    assert!(lake.env.health("lake.db.t").await["orphan_files"].is_null());
 }
 
+/// SeaweedFS takes a wrong signature for an anonymous request, so botocore is the judge.
 #[tokio::test]
-async fn requests_signed_with_sigv4_are_accepted_by_a_real_catalog() {
-    let mut lake = Lake::new(&rig("RIG_REST_URI")).await;
-    lake.option("rest.sigv4-enabled", "true").option("rest.signing-name", "s3").option("include", "nothing");
-    lake.option("client.access-key-id", &rig("AWS_ACCESS_KEY_ID"));
-    assert_has(&lake.secret("client.secret-access-key", &rig("AWS_SECRET_ACCESS_KEY")).add().await, "no tables");
-    assert_has(&lake.secret("client.secret-access-key", "not-the-key").refused().await, "the server answered 40");
+async fn sigv4_signatures_equal_botocores() {
+    let (mut lake, rest) = serving(&[&["a b", "c+d", "e/f"]]).await;
+    rest.state().overrides = json!({"prefix": "arn%3Aaws%3As3tables%3Abucket%2Flake"});
+    lake.option("rest.sigv4-enabled", "True").option("rest.signing-name", "s3tables");
+    lake.option("rest.signing-region", "eu-west-1").option("client.access-key-id", "key-id");
+    lake.secret("client.secret-access-key", "signing-key").secret("token", "bearer-too").add().await;
+
+    let seen = rest.server.seen();
+    let describe = |request: &Seen| {
+        let headers = request.headers.keys().map(|name| (name.to_string(), json!(request.header(name.as_str()))));
+        let url = format!("{}{}", rest.server.url, request.path);
+        json!({"url": url, "query": request.query, "headers": serde_json::Map::from_iter(headers)})
+    };
+    let signatures =
+        python("sigv4.py", &[&Value::from_iter(seen.iter().map(describe)).to_string(), "signing-key"]).await;
+    assert_eq!((signatures.lines().count(), requests_to(&rest, "/tables/e%2Ff").len()), (seen.len(), 1));
+    for (request, signature) in seen.iter().zip(signatures.lines()) {
+        assert_has(request.header("authorization"), "/eu-west-1/s3tables/aws4_request");
+        assert_has(request.header("authorization"), &format!("Signature={signature}"));
+        assert_eq!(request.header("original-authorization"), "Bearer bearer-too");
+    }
 }

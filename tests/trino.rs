@@ -1,9 +1,11 @@
 //! Tables that Trino wrote on S3, and advice that Trino runs.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::support::remote::{Lake, unique, write, writer_on_s3};
-use crate::support::{python, rig};
+use crate::support::{Env, python, rig};
 
 const S3: &str = "RIG_S3_ENDPOINT";
 
@@ -55,11 +57,17 @@ async fn counts_equal_the_engines_own(catalog: &str) {
     assert_eq!(json!(["data_files", "data_bytes", "manifests", "snapshots"].map(|column| &health[column])), own);
     assert!(health["delete_files"].as_i64() >= Some(2), "{health:#}");
 
-    // With every file past the age margin, only the stray may be an orphan: no delete or statistics file.
-    python("age_on_seaweed.py", &[health["location"].as_str().unwrap()]).await;
+    // With every file past the age margin, the orphans are what Iceberg Java cannot reach.
+    let stored = python("age_on_seaweed.py", &[health["location"].as_str().unwrap()]).await;
+    let mut java = tokio::process::Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/iceberg-java.sh"));
+    java.args(["reachable", counted[format!("{schema}.t")]["metadata-location"].as_str().unwrap()]);
+    let reached = Env::output(java).await;
+    assert!(reached.code == 0 && reached.stdout.contains(".stats"), "{reached:#?}");
+    let unreached: BTreeSet<&str> = stored.lines().filter(|file| !reached.stdout.contains(file)).collect();
+    assert!(unreached.iter().any(|file| file.ends_with("/stray.parquet")));
     lake.scan().await;
-    let orphans = lake.env.rows("SELECT regexp_replace(path, '.*/', '') AS name FROM icepatrol.orphan_files").await;
-    assert_eq!(orphans, [json!({"name": "stray.parquet"})]);
+    let orphans = lake.env.rows("SELECT path FROM icepatrol.orphan_files").await;
+    assert_eq!(BTreeSet::from_iter(orphans.iter().map(|row| row["path"].as_str().unwrap())), unreached);
 }
 
 #[tokio::test]
@@ -77,7 +85,7 @@ async fn counts_through_the_rest_catalog_equal_trinos_and_pyicebergs() {
 async fn each_trino_command_runs_as_pasted_and_resolves_its_recommendation() {
     let (schema, lake, _) = new_schema("jdbc").await;
     let (table, name) = (format!("jdbc.{schema}.\"it's a-table\""), format!("lake.{schema}.it's a-table"));
-    for (setting, value) in [("profile", "aggressive"), ("snapshot_min_keep", "1")] {
+    for (setting, value) in [("min_input_files", "2"), ("snapshot_min_keep", "1")] {
         lake.env.ok(&["policy", "set", setting, value]).await;
     }
     let follow = async |kind: &str| {
