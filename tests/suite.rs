@@ -1,12 +1,26 @@
 //! Every end-to-end test, in one binary because linking is slow. `make test` starts the services that they need.
 
+mod access;
+mod advice;
 mod catalog_kinds;
+mod command_line;
+mod faults;
+mod names;
 mod object_stores;
 mod orphan_detection;
+mod orphan_detection;
 mod orphans_on_s3;
+mod pods;
+mod policy;
+mod queue;
 mod reading;
 mod rest_catalog;
 mod sample_lakehouse;
+mod schedule;
+mod schema;
+mod scoring;
 mod secrets;
 mod support;
+mod support;
 mod trino;
+mod workers;

@@ -1,6 +1,7 @@
 -- What settings_in_force gives, a row for each setting, with where its value came from.
 CREATE OR REPLACE FUNCTION explain_settings(of_prefixes text[], of_table bigint, table_properties jsonb)
-RETURNS TABLE (setting text, value text, source text, display text) LANGUAGE sql STABLE BEGIN ATOMIC
+RETURNS TABLE (setting text, value text, source text, display text)
+LANGUAGE sql STABLE SECURITY DEFINER ROWS 40 BEGIN ATOMIC
     SELECT d.setting, setting_text(d.unit, r.settings -> d.setting, false),
         CASE WHEN r.from_properties ? d.setting THEN 'table property' ELSE coalesce((
             SELECT CASE WHEN prefix IS NULL THEN 'table' WHEN prefix = '' THEN 'deployment' ELSE 'target ' || left(prefix, -1) END

@@ -1,4 +1,4 @@
-CREATE OR REPLACE FUNCTION find_role(login text) RETURNS pg_roles LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION find_role(login text) RETURNS pg_roles LANGUAGE plpgsql AS $$
 DECLARE
     role pg_roles;
 BEGIN

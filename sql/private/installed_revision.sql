@@ -1,9 +1,8 @@
--- Lets any login check that its binary suits this schema. Older releases call it, so its shape never changes.
+-- Lets a worker check that its binary suits this schema. Older releases call it, so its shape never changes.
 CREATE OR REPLACE FUNCTION installed_revision() RETURNS TABLE (revision integer, compatible_from integer, definitions_hash text)
 LANGUAGE sql STABLE SECURITY DEFINER BEGIN ATOMIC
     SELECT revision, compatible_from, definitions_hash FROM deployment;
 END;
 CALL grant_to('worker', 'EXECUTE ON FUNCTION installed_revision');
 CALL grant_to('worker', 'USAGE ON SCHEMA icepatrol_private');
-CALL grant_to('operator', 'USAGE ON SCHEMA icepatrol_private');
 CALL grant_to('reader', 'USAGE ON SCHEMA icepatrol');

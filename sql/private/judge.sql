@@ -19,7 +19,7 @@ BEGIN
             a.data_bytes, a.snapshots, a.expirable_snapshots, a.expirable_bytes, a.oldest_snapshot_at, a.enabled,
             r.open_recommendations, r.worst_severity, r.has_critical,
             coalesce(a.orphan_bytes + a.expirable_bytes, a.orphan_bytes, a.expirable_bytes), r.wake_at
-        FROM advice_totals(id) r
+        FROM advice_totals r WHERE r.table_id = id
         ON CONFLICT (table_id) DO UPDATE SET (score, fragmentation_score, snapshots_score, metadata_score, storage_score,
             fragmentation_value, snapshots_value, metadata_value, storage_value, data_bytes, snapshots,
             expirable_snapshots, expirable_bytes, oldest_snapshot_at, enabled, open_recommendations, worst_severity,

@@ -8,4 +8,3 @@ BEGIN
             'balanced', jsonb_object_agg(setting, balanced), 'aggressive', jsonb_object_agg(setting, aggressive))
         FROM setting_definitions);
 END $$;
-CALL grant_to('reader', 'EXECUTE ON FUNCTION profile_defaults');

@@ -4,5 +4,4 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp A
 BEGIN
     RETURN queue_request(resolve_target(target), tier);
 END $$;
-CALL grant_to('operator', 'EXECUTE ON FUNCTION request_scan');
 CALL grant_to('worker', 'EXECUTE ON FUNCTION request_scan');

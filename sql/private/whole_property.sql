@@ -1,4 +1,3 @@
 -- A table property that holds a positive whole number; NULL for anything else.
 CREATE OR REPLACE FUNCTION whole_property(value text) RETURNS numeric LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN value ~ '^ *[0-9]{1,19} *$' THEN nullif(value::numeric, 0) END;
-CALL grant_to('reader', 'EXECUTE ON FUNCTION whole_property');

@@ -3,16 +3,15 @@ SELECT t.table_id, t.workspace, t.catalog, t.namespace, t.table_name, t.full_nam
     t.fragmentation_score, t.snapshots_score, t.metadata_score, t.storage_score, f.data_files, t.data_bytes, f.small_files,
     f.small_files::float8 / nullif(f.data_files, 0) AS small_file_ratio, f.mergeable_files, f.delete_files, f.manifests,
     t.snapshots, t.expirable_snapshots, t.oldest_snapshot_at, f.orphan_files, f.orphan_bytes,
-    CASE WHEN t.wake_at <= now() THEN (SELECT open_recommendations FROM advice_totals(t.table_id))
+    CASE WHEN t.wake_at <= now() THEN (SELECT open_recommendations FROM advice_totals a WHERE a.table_id = t.table_id)
         ELSE coalesce(t.open_recommendations, 0) END AS open_recommendations,
-    CASE WHEN t.wake_at <= now() THEN (SELECT worst_severity FROM advice_totals(t.table_id))
+    CASE WHEN t.wake_at <= now() THEN (SELECT worst_severity FROM advice_totals a WHERE a.table_id = t.table_id)
         ELSE t.worst_severity END AS worst_severity,
     t.owner, t.checked_at, f.deep_scanned_at, t.stale, t.error, t.reclaimable_bytes, f.data_records, f.delete_records,
     f.partitions, f.stored_bytes, f.format_version, f.metadata_location, f.read_only_reason,
     EXISTS (SELECT FROM pauses) AND is_paused(t.table_id, t.prefixes) AS paused
 FROM table_states t LEFT JOIN findings f USING (table_id);
 
-CALL grant_to('reader', 'EXECUTE ON FUNCTION advice_totals');
 CALL publish_view('table_health', 'Each table''s score and latest figures. Key: table_id.', $$
     table_name: The table's own name, unquoted.
     format: iceberg or lance.

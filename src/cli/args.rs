@@ -252,8 +252,8 @@ fn id(text: &str) -> Result<i64, String> {
 
 fn memory(text: &str) -> Result<u64, String> {
     Some(units::parse_bytes(text)?)
-        .filter(|bytes| *bytes >= 64 << 20)
-        .ok_or_else(|| "it must be at least 64MB".to_owned())
+        .filter(|bytes| *bytes >= 128 << 20)
+        .ok_or_else(|| "it must be at least 128MB".to_owned())
 }
 
 fn lease(text: &str) -> Result<Duration, String> {

@@ -65,7 +65,7 @@ pub async fn run(worker: Arc<Worker>, job: Job) {
     async {
         let timer = worker.metrics.job_started();
         let stop = worker.halt.child_token();
-        let work = AssertUnwindSafe(work(&worker, &job, &stop)).catch_unwind();
+        let work = AssertUnwindSafe(Box::pin(work(&worker, &job, &stop))).catch_unwind();
         let result = tokio::select! {
             result = work => result.unwrap_or_else(|panic| Err(anyhow!("internal error: {}", panic_message(&*panic)))),
             never = heartbeat(&worker, job.attempt, &stop) => never,

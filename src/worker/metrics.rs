@@ -49,11 +49,13 @@ const GAUGES: [Gauges; 3] = [
     ),
 ];
 
+/// Count and seconds, by kind and outcome.
+type Totals = BTreeMap<(String, &'static str), (u64, f64)>;
+
 #[derive(Default)]
 pub struct Metrics {
     running: AtomicI64,
-    /// Count and seconds, by kind and outcome.
-    ended: Mutex<BTreeMap<(String, &'static str), (u64, f64)>>,
+    ended: Mutex<Totals>,
     deployment: tokio::sync::Mutex<Option<(Instant, String)>>,
 }
 

@@ -27,16 +27,19 @@ pub struct Env {
 impl Env {
     /// A migrated database.
     pub async fn new() -> Env {
-        let env = Env::unmigrated().await;
-        env.ok(&["migrate"]).await;
-        env
+        Env::cloned_from(&template().await).await
     }
 
     pub async fn unmigrated() -> Env {
+        Env::cloned_from("template1").await
+    }
+
+    async fn cloned_from(template: &str) -> Env {
         let database = format!("test_{}", uuid::Uuid::new_v4().simple());
         let mut url = url::Url::parse(&rig("RIG_POSTGRES_URL")).unwrap();
         let mut server = PgConnection::connect(url.as_str()).await.unwrap();
-        sqlx::raw_sql(AssertSqlSafe(format!("CREATE DATABASE {database}"))).execute(&mut server).await.unwrap();
+        let create = format!("CREATE DATABASE {database} TEMPLATE {template}");
+        sqlx::raw_sql(AssertSqlSafe(create)).execute(&mut server).await.unwrap();
         url.set_path(&database);
         let pool = PgPoolOptions::new().max_connections(4).connect_lazy(url.as_str()).unwrap();
         Env { url: url.into(), pool, database, dir: tempfile::Builder::new().prefix("icepatrol").tempdir().unwrap() }
@@ -55,7 +58,7 @@ impl Env {
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_icepatrol"));
         command.args(args).env("ICEPATROL_DATABASE_URL", &self.url).env("ICEPATROL_HOME", self.path("home"));
-        command.stdin(Stdio::null()).kill_on_drop(true);
+        command.env_remove("RUST_LOG").stdin(Stdio::null()).kill_on_drop(true);
         command
     }
 
@@ -124,6 +127,21 @@ impl Env {
         let filter = format!("full_name = '{}' AND kind = '{kind}'", full_name.replace('\'', "''"));
         self.rows(&format!("SELECT * FROM icepatrol.recommendation_feed WHERE {filter}")).await.pop()
     }
+}
+
+/// A database that this build of the binary has migrated. Cloning it is quicker than migrating another.
+async fn template() -> String {
+    let built = std::fs::metadata(env!("CARGO_BIN_EXE_icepatrol")).unwrap().modified().unwrap();
+    let name = format!("template_{}", built.duration_since(std::time::UNIX_EPOCH).unwrap().as_nanos());
+    let mut server = PgConnection::connect(&rig("RIG_POSTGRES_URL")).await.unwrap();
+    let find = format!("SELECT pg_advisory_lock(1); SELECT FROM pg_database WHERE datname = '{name}'");
+    if sqlx::raw_sql(AssertSqlSafe(find)).fetch_all(&mut server).await.unwrap().len() == 1 {
+        let fresh = Env::unmigrated().await;
+        fresh.ok(&["migrate"]).await;
+        let keep = format!("ALTER DATABASE {} RENAME TO {name}", fresh.database);
+        sqlx::raw_sql(AssertSqlSafe(keep)).execute(&mut server).await.unwrap();
+    }
+    name
 }
 
 impl Drop for Env {

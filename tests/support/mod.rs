@@ -1,7 +1,10 @@
 //! What the tests share: a database and a folder each, the binary, and the independent writers.
 
 mod env;
+pub mod process;
+pub mod relay;
 pub mod remote;
+pub mod shapes;
 
 use std::time::Duration;
 
