@@ -83,7 +83,10 @@ async fn s3_keys_come_from_the_environment_a_profile_or_a_web_identity() {
     let mut lake = Lake::new(&format!("s3://{}/{}", rig("RIG_S3_BUCKET"), unique())).await;
     let writer = json!({"uri": format!("sqlite:///{}", lake.env.path("writer.db")), "warehouse": lake.source});
     write(&writer_on_s3("RIG_MINIO_ENDPOINT", writer), "create:db.t").await;
-    assert_has(&lake.option("s3.endpoint", &rig("RIG_MINIO_ENDPOINT")).refused().await, "InvalidAccessKeyId");
+    assert_has(
+        &lake.option("s3.endpoint", &rig("RIG_MINIO_ENDPOINT")).refused().await,
+        "answered 403: InvalidAccessKeyId: ",
+    );
 
     let (id, key) = (rig("AWS_ACCESS_KEY_ID"), rig("AWS_SECRET_ACCESS_KEY"));
     let (profiles, identity) = (lake.env.path("profiles"), lake.env.path("identity"));
@@ -212,4 +215,24 @@ async fn azurite_accepts_a_request_signed_again_with_a_renewed_sas() {
     assert_has(&lake.option("adls.account-host", &rig("RIG_AZURE_ENDPOINT")).add().await, "can be read and listed");
     lake.scan().await;
     lake.assert_counts(&written).await;
+}
+
+#[tokio::test]
+async fn a_missing_bucket_is_not_retried_and_a_store_out_of_reach_is_named() {
+    let mut lake = Lake::new(&format!("s3://{}/wh", unique())).await;
+    let mut add = lake.on_s3("RIG_MINIO_ENDPOINT").add_command();
+    add.arg("--no-check");
+    assert_eq!(Env::output(add).await.code, 0);
+    assert_eq!(lake.try_scan().await.code, 1);
+    assert_has(
+        &lake.catalog_error().await,
+        "the store answered 404: NoSuchBucket: The specified bucket does not exist",
+    );
+    assert_eq!(lake.env.value("SELECT max(attempt) FROM icepatrol.jobs").await, 1);
+
+    let silent = Server::start(|_| Reply::status(200).after(Duration::from_secs(3600))).await;
+    lake.option("s3.endpoint", &silent.url).option("s3.request-timeout", "0.2").option("max-retries", "1");
+    let error = lake.refused().await;
+    assert_has(&error, &format!("the request to {} failed", silent.url));
+    assert_has(&error, "timed out");
 }

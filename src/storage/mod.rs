@@ -168,7 +168,7 @@ struct Missing(String, #[source] LastingFault);
 
 impl Missing {
     fn file(file: &Location) -> Missing {
-        Missing(file.to_string(), LastingFault("it is missing".into()))
+        Missing(file.to_string(), LastingFault(cloud::why_missing(file).into()))
     }
 }
 
@@ -191,7 +191,7 @@ fn too_large(limit: u64) -> anyhow::Error {
 fn store_error(error: object_store::Error) -> anyhow::Error {
     match error {
         object_store::Error::InvalidPath { .. } => LastingFault(error.to_string()).into(),
-        _ => anyhow!("{error}"),
+        _ => cloud::explain(error),
     }
 }
 

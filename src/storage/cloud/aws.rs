@@ -10,6 +10,7 @@ use aws_config::profile::ProfileFileRegionProvider;
 use aws_config::sts::AssumeRoleProvider;
 use aws_config::{BehaviorVersion, Region};
 use aws_credential_types::Credentials;
+use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
 use bytes::Bytes;
 use object_store::CredentialProvider;
@@ -75,10 +76,13 @@ impl Identity {
         if let Some(fetched) = current.as_ref().filter(|fetched| now < fetched.renew_at) {
             return Ok(fetched.credential.clone());
         }
-        let found = self.provider.provide_credentials().await.context(
-            "found no AWS credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, \
-             a profile or a role, or the options client.access-key-id and client.secret-access-key",
-        )?;
+        let found = match self.provider.provide_credentials().await {
+            Err(CredentialsError::CredentialsNotLoaded(_)) => bail!(
+                "found no AWS credentials in the environment, a profile or a role: \
+                 set one up, or give the options client.access-key-id and client.secret-access-key"
+            ),
+            found => found.context("cannot get AWS credentials")?,
+        };
         let life = found.expiry().map(|expiry| expiry.duration_since(now).unwrap_or_default());
         let credential = Arc::new(AwsCredential {
             key_id: found.access_key_id().to_owned(),

@@ -5,6 +5,7 @@
 
 pub mod aws;
 mod azure;
+mod errors;
 mod gcs;
 mod s3;
 mod transport;
@@ -22,6 +23,7 @@ use tokio::sync::Mutex;
 use super::{Buckets, Location, Scheme};
 use crate::fault::Lasting;
 use crate::options::Options;
+pub use errors::{explain, why_missing};
 use transport::Transport;
 pub use vended::{Grants, Vended, Vendor};
 
