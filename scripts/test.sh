@@ -18,7 +18,7 @@ read -ra stopped <<<"$(scripts/services.sh status | awk '$2 == "down" { printf "
 if ((${#stopped[@]})); then trap 'scripts/services.sh down "${stopped[@]}"' EXIT; fi
 scripts/services.sh up
 eval "$(scripts/services.sh env)"
-unset AWS_PROFILE AWS_SESSION_TOKEN
+unset AWS_PROFILE AWS_SESSION_TOKEN "${!AWS_ENDPOINT_URL@}"
 PATH=$(dirname "$RIG_PGBOUNCER"):$PATH
 
 cargo test --no-fail-fast "$@"

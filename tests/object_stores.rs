@@ -79,7 +79,7 @@ async fn a_warehouse_is_found_without_listing_data_files_and_within_the_limit_on
 }
 
 #[tokio::test]
-async fn s3_keys_come_from_the_environment_a_profile_or_a_web_identity() {
+async fn s3_keys_come_from_the_environment_a_profile_a_web_identity_or_a_role() {
     let mut lake = Lake::new(&format!("s3://{}/{}", rig("RIG_S3_BUCKET"), unique())).await;
     let writer = json!({"uri": format!("sqlite:///{}", lake.env.path("writer.db")), "warehouse": lake.source});
     write(&writer_on_s3("RIG_MINIO_ENDPOINT", writer), "create:db.t").await;
@@ -93,13 +93,14 @@ async fn s3_keys_come_from_the_environment_a_profile_or_a_web_identity() {
     std::fs::write(&profiles, format!("[team]\naws_access_key_id={id}\naws_secret_access_key={key}\n")).unwrap();
     std::fs::write(&identity, "pod-identity").unwrap();
     let session: Value = serde_json::from_str(&python("minio_session.py", &[]).await).unwrap();
-    let sts = Server::start(move |_| {
+    let sts = Server::start(move |request| {
+        let action = &request.form()["Action"];
         let [id, key, token] = ["access-key-id", "secret-access-key", "session-token"].map(|name| &session[format!("s3.{name}")]);
         let answer = format!(
-            "<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials>\
+            "<{action}Response><{action}Result><Credentials>\
              <AccessKeyId>{id}</AccessKeyId><SecretAccessKey>{key}</SecretAccessKey><SessionToken>{token}</SessionToken>\
              <Expiration>2999-01-01T00:00:00Z</Expiration>\
-             </Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>"
+             </Credentials></{action}Result></{action}Response>"
         );
         Reply::new(200, answer.replace('"', ""))
     })
@@ -119,6 +120,11 @@ async fn s3_keys_come_from_the_environment_a_profile_or_a_web_identity() {
     }
     let asked: Vec<_> = sts.seen().iter().map(|request| request.form()["WebIdentityToken"].clone()).collect();
     assert_eq!(asked, ["pod-identity"]);
+
+    let mut command = lake.option("s3.role-arn", role).add_command();
+    command.env("AWS_ENDPOINT_URL_STS", &sts.url);
+    assert_has(&Env::output(command).await.stdout, "can be read and listed");
+    assert_eq!(sts.seen()[1].form()["RoleArn"], role);
 }
 
 #[tokio::test]
