@@ -55,7 +55,7 @@ fn options(resources: &Resources, mode: Mode, allow_apply: bool) -> Options {
     Options {
         concurrency: resources.concurrency.map_or(16, usize::from),
         memory_limit: resources.memory_limit.unwrap_or(512 << 20),
-        spill_dir: resources.spill_dir.clone(),
+        spill_dir: resources.spill_dir.clone().unwrap_or_else(std::env::temp_dir),
         lease: Duration::from_secs(30),
         poll: Duration::from_secs(1),
         allow_apply,

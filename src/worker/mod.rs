@@ -11,7 +11,7 @@ mod scan;
 mod schedule;
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -36,7 +36,7 @@ const GRACE: Duration = Duration::from_secs(5);
 pub struct Options {
     pub concurrency: usize,
     pub memory_limit: u64,
-    pub spill_dir: Option<PathBuf>,
+    pub spill_dir: PathBuf,
     pub lease: Duration,
     pub poll: Duration,
     pub allow_apply: bool,
@@ -87,11 +87,7 @@ struct Worker {
 /// Works until `shutdown`, or until there is nothing left for a draining worker.
 pub async fn run(db: &Db, options: Options, shutdown: CancellationToken) -> Result<()> {
     migrate::require_compatible(db).await?;
-    let parent = options.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
-    let spill = std::fs::create_dir_all(&parent)
-        .and_then(|()| tempfile::Builder::new().prefix("icepatrol-spill-").tempdir_in(&parent))
-        .with_context(|| format!("cannot write to {}: choose another folder with --spill-dir", parent.display()))?;
-    let worker = Arc::new(Worker::new(db, options, spill.path(), shutdown)?);
+    let worker = Arc::new(Worker::new(db, options, shutdown)?);
 
     let mut background = JoinSet::new();
     if let Mode::Service(service) = &worker.options.mode {
@@ -117,7 +113,7 @@ pub async fn run(db: &Db, options: Options, shutdown: CancellationToken) -> Resu
 }
 
 impl Worker {
-    fn new(db: &Db, options: Options, spill: &Path, shutdown: CancellationToken) -> Result<Worker> {
+    fn new(db: &Db, options: Options, shutdown: CancellationToken) -> Result<Worker> {
         let host = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/etc/hostname"));
         let host = host.unwrap_or_else(|_| "worker".to_owned());
         let request = match options.mode {
@@ -129,7 +125,7 @@ impl Worker {
             filter: Filter { kinds: vec!["discover", "scan"], request },
             queue: Queue::new(db, options.concurrency.min(3) as u32 + 2, options.lease),
             catalogs: Catalogs::default(),
-            prober: Prober::new(options.memory_limit, spill)?,
+            prober: Prober::new(options.memory_limit, &options.spill_dir)?,
             metrics: Metrics::default(),
             wake: Notify::new(),
             rewind: AtomicBool::new(false),
