@@ -9,6 +9,7 @@ mod fault;
 mod home;
 mod http;
 mod iceberg;
+mod maintain;
 mod options;
 mod probe;
 mod secret;

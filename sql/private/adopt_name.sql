@@ -6,6 +6,7 @@ BEGIN
     UPDATE jobs SET state = 'skipped', note = 'the table was renamed', lease_until = NULL, finished_at = clock_timestamp()
     WHERE table_id = older AND state = 'running';
     UPDATE jobs SET table_id = older WHERE table_id = newer;
+    UPDATE plans SET table_id = older WHERE table_id = newer;
     DELETE FROM overrides WHERE table_id = older AND setting IN (SELECT setting FROM overrides WHERE table_id = newer);
     UPDATE overrides SET table_id = older WHERE table_id = newer;
     UPDATE pauses SET table_id = older WHERE table_id = newer AND NOT EXISTS (SELECT FROM pauses WHERE table_id = older);

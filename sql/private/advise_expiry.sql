@@ -22,7 +22,8 @@ BEGIN
         RETURN r;
     END IF;
 
-    r.icepatrol_command := apply_command(a, r.kind);
+    r.icepatrol_command := CASE WHEN a.doubt IS NULL THEN apply_command(a, r.kind) END;
+    r.rationale := concat(r.rationale, ' No icepatrol command is given, because it would refuse: ' || a.doubt || '.');
     engine_hazard := CASE
         WHEN a.old_checkpoint THEN 'remove the last snapshot that carries a Flink job''s checkpoint'
         WHEN a.branch_min_keep < a.snapshot_min_keep OR a.branch_max_age_ms < a.snapshot_retention_days * 86400000

@@ -25,6 +25,7 @@ BEGIN
     GET DIAGNOSTICS pruned_samples = ROW_COUNT;
     DELETE FROM requests r WHERE requested_at < job_horizon AND NOT EXISTS (SELECT FROM jobs WHERE request_id = r.request_id);
     DELETE FROM cycles WHERE started_at < job_horizon AND cycle_id < (SELECT max(cycle_id) FROM cycles);
+    CALL tidy_plans(horizon);
     DELETE FROM recommendations WHERE resolved_at < horizon;
     DELETE FROM tables WHERE dropped_at < horizon;
     DELETE FROM workers WHERE alive_until < now() - interval '1 hour';

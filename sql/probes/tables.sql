@@ -51,3 +51,13 @@ CREATE TEMP TABLE flink_jobs (id VARCHAR);
 CREATE TEMP TABLE absent (path_hash UBIGINT, name_hash UBIGINT, manifest BIGINT);
 CREATE TEMP TABLE unreached (path VARCHAR, name_hash UBIGINT, bytes BIGINT, modified_us BIGINT);
 CREATE TEMP TABLE verdicts (path VARCHAR, bytes BIGINT, modified_us BIGINT, kept_as VARCHAR);
+
+-- For maintenance: the files that expiring snapshots reach, or that a plan lists.
+CREATE TEMP TABLE named (path VARCHAR, path_hash UBIGINT, role VARCHAR, number BIGINT, bytes BIGINT, modified_us BIGINT);
+-- The results of removable.sql, and of propose.sql or check_plan.sql. `position` counts from 1, with no gap.
+CREATE TEMP TABLE removable (path VARCHAR, name_hash UBIGINT, bytes BIGINT, modified_us BIGINT);
+CREATE TEMP TABLE sweep (
+    position BIGINT, number BIGINT, path VARCHAR, name_hash UBIGINT, bytes BIGINT, modified_us BIGINT, role VARCHAR,
+    -- NULL for a file that may be deleted.
+    fate VARCHAR
+);

@@ -9,6 +9,7 @@ use reqwest::{Request, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::Swap;
 use crate::fault::{Lasting, LastingFault};
 use crate::iceberg::metadata::METADATA_LIMIT;
 use crate::options::Options;
@@ -114,6 +115,15 @@ impl Answer {
             return Err(self.error());
         }
         serde_json::from_slice(&self.body).context("the answer is not what a catalog would send")
+    }
+
+    /// The answer to a commit, conflicts aside. Only a plain refusal shows that it did not land.
+    pub fn swap(&self) -> Result<Swap> {
+        match self.status {
+            status if status.is_success() => Ok(Swap::Done),
+            status if status.is_client_error() && !self.is_transient() => Err(self.error()),
+            _ => Ok(Swap::Unknown(self.error())),
+        }
     }
 
     /// The error's name, in Iceberg's, AWS's or OAuth's shape. Empty if it has none.

@@ -1,5 +1,7 @@
 //! A warehouse or a single table with no catalog: tables are found by their folders, on disk or in a bucket.
 
+mod commit;
+
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, anyhow};
@@ -7,9 +9,10 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
-use super::{Catalog, Listing, TableRef};
+use super::{Catalog, Listing, Swap, TableRef};
 use crate::fault::Lasting;
 use crate::iceberg::Table;
+use crate::iceberg::change::Change;
 use crate::iceberg::metadata::FileName;
 use crate::storage::location::file_name;
 use crate::storage::{self, Children, Location, Object, Storage};
@@ -183,5 +186,17 @@ impl Catalog for FolderCatalog {
             self.check_exists(&self.storage.children(&self.root).await?)?;
         }
         Ok(loaded)
+    }
+
+    async fn commit(&self, _: &TableRef, base: &Table, change: &Change) -> Result<Swap> {
+        commit::commit(base, change).await
+    }
+
+    async fn complete_commit(&self, table: &TableRef, base_file: &str) -> Result<()> {
+        let folder = table.folder.as_deref().map(Location::parse).transpose()?;
+        match folder.filter(|folder| self.root.covers(folder)) {
+            Some(folder) => commit::complete(&self.storage, &folder, base_file).await,
+            None => Ok(()),
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! The AWS Glue Data Catalog, through its JSON protocol.
 
+mod commit;
+
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
@@ -12,9 +14,10 @@ use url::Url;
 use super::client::{Answer, Client, all_pages};
 use super::filter::Filter;
 use super::warehouse::Warehouse;
-use super::{Catalog, Listing, TableRef};
+use super::{Catalog, Listing, Swap, TableRef};
 use crate::http;
 use crate::iceberg::Table;
+use crate::iceberg::change::Change;
 use crate::options::Options;
 use crate::storage::cloud::aws::{self, Identity};
 
@@ -147,6 +150,10 @@ impl Catalog for GlueCatalog {
         let Some(file) = entity.iceberg_metadata() else { return Ok(None) };
         let found = self.warehouse.load(file).await?;
         self.warehouse.place(found, &table.namespace, self.database_location(&database)).await.map(Some)
+    }
+
+    async fn commit(&self, table: &TableRef, base: &Table, change: &Change) -> Result<Swap> {
+        commit::commit(self, table, base, change).await
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod check;
 mod client;
+mod commit;
 mod filter;
 pub mod folder;
 mod glue;
@@ -20,7 +21,9 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::iceberg::Table;
+use crate::iceberg::change::Change;
 pub use check::check;
+pub use commit::Swap;
 use source::Source;
 pub use source::{default_name, is_source};
 
@@ -55,6 +58,19 @@ pub trait Catalog: Send + Sync {
 
     /// The table as it is now. `None` only when the catalog confirms that it is gone.
     async fn load(&self, table: &TableRef) -> Result<Option<Table>>;
+
+    /// Makes `change` to the table in one atomic step, unless it is no longer `base`. It is sent once.
+    async fn commit(&self, table: &TableRef, base: &Table, change: &Change) -> Result<Swap>;
+
+    /// Finishes what follows a commit on top of `base_file`, in case one landed and its process got no further.
+    async fn complete_commit(&self, _table: &TableRef, _base_file: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether any change to the table fails a commit. Otherwise only a change to one of `base`'s refs does.
+    fn commits_on_exact_base(&self) -> bool {
+        true
+    }
 }
 
 impl TableRef {

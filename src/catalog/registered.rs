@@ -11,9 +11,10 @@ use super::glue::GlueCatalog;
 use super::rest::RestCatalog;
 use super::source::Source;
 use super::sql::SqlCatalog;
-use super::{Catalog, CatalogConfig, Listing, TableRef, keys};
+use super::{Catalog, CatalogConfig, Listing, Swap, TableRef, keys};
 use crate::fault::Lasting;
 use crate::iceberg::Table;
+use crate::iceberg::change::Change;
 use crate::options::Options;
 use crate::storage::cloud::Cloud;
 use crate::storage::{Location, Storage};
@@ -64,5 +65,17 @@ impl Catalog for Registered {
     /// A table that the patterns no longer let through is gone, as far as this catalog goes.
     async fn load(&self, table: &TableRef) -> Result<Option<Table>> {
         if self.filter.admits(table) { self.catalog.load(table).await } else { Ok(None) }
+    }
+
+    async fn commit(&self, table: &TableRef, base: &Table, change: &Change) -> Result<Swap> {
+        self.catalog.commit(table, base, change).await
+    }
+
+    async fn complete_commit(&self, table: &TableRef, base_file: &str) -> Result<()> {
+        self.catalog.complete_commit(table, base_file).await
+    }
+
+    fn commits_on_exact_base(&self) -> bool {
+        self.catalog.commits_on_exact_base()
     }
 }

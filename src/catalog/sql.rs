@@ -1,5 +1,7 @@
 //! The SQL catalog of PyIceberg and of Iceberg Java (JDBC), in Postgres or SQLite.
 
+mod commit;
+
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
@@ -12,10 +14,11 @@ use sqlx::{ConnectOptions, Connection, FromRow, PgPool, SqlitePool};
 use url::{Host, Url};
 
 use super::warehouse::Warehouse;
-use super::{Catalog, Listing, TableRef};
+use super::{Catalog, Listing, Swap, TableRef};
 use crate::fault::{Lasting, LastingFault};
 use crate::http;
 use crate::iceberg::Table;
+use crate::iceberg::change::Change;
 use crate::options::Options;
 
 /// Every worker has a pool, and the database is someone else's.
@@ -167,6 +170,10 @@ impl Catalog for SqlCatalog {
             Ok(self.read::<(Option<String>,)>(sql, &key[..2]).await?.pop().and_then(|row| row.0))
         };
         self.warehouse.place(self.warehouse.load(&file).await?, &table.namespace, namespace_location).await.map(Some)
+    }
+
+    async fn commit(&self, table: &TableRef, base: &Table, change: &Change) -> Result<Swap> {
+        commit::commit(self, table, base, change).await
     }
 }
 

@@ -95,6 +95,10 @@ pub enum Command {
         #[arg(value_parser = id)]
         id: i64,
     },
+    /// Work out exactly what maintenance would change, and change nothing
+    Plan(PlanArgs),
+    /// Plan maintenance, ask, carry it out and scan again
+    Apply(ApplyArgs),
     /// Show the schedule, the queue and the workers
     Status,
     /// Hold all work on a target, or on everything
@@ -141,6 +145,34 @@ pub struct ScanArgs {
     /// Exit with 3 if a table scores under this or cannot be read
     #[arg(long, value_name = "SCORE", value_parser = value_parser!(u8).range(0..=100))]
     pub fail_under: Option<u8>,
+    #[command(flatten)]
+    pub resources: Resources,
+}
+
+#[derive(Args)]
+pub struct PlanArgs {
+    pub target: String,
+    /// A kind of recommendation, such as expire_snapshots; each open one if left out
+    pub kind: Option<String>,
+    #[command(flatten)]
+    pub resources: Resources,
+}
+
+#[derive(Args)]
+pub struct ApplyArgs {
+    #[arg(required_unless_present = "plan")]
+    pub target: Option<String>,
+    /// A kind of recommendation, such as expire_snapshots; each open one, in a safe order, if left out
+    pub kind: Option<String>,
+    /// Apply a stored plan
+    #[arg(long, value_name = "ID", value_parser = id, conflicts_with = "target")]
+    pub plan: Option<i64>,
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Allow a plan that removes over half of the bytes under a table's location. It overrides no refusal
+    #[arg(long)]
+    pub force: bool,
     #[command(flatten)]
     pub resources: Resources,
 }

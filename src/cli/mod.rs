@@ -1,6 +1,7 @@
 //! The command line. It reads the views and calls the functions, and decides nothing itself.
 
 mod advice;
+mod apply;
 mod args;
 mod catalog;
 mod connect;
@@ -8,6 +9,7 @@ mod demo;
 mod health;
 mod logging;
 mod output;
+mod plan;
 mod policy;
 mod scan;
 mod show;
@@ -67,6 +69,8 @@ async fn run(cli: Cli) -> Result<ExitCode> {
             session().await?.db.call("icepatrol.reopen($1)", &[json!(id)]).await?;
             say!("Recommendation {id} is open.");
         }
+        Command::Plan(args) => return plan::run(&session().await?, args).await,
+        Command::Apply(args) => return apply::run(&session().await?, args).await,
         Command::Status => status::print(&session().await?).await?,
         Command::Pause { target } => status::pause(&session().await?, target.as_deref()).await?,
         Command::Resume { target } => status::resume(&session().await?, target.as_deref()).await?,

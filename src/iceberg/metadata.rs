@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 /// The most that a metadata file may hold, before and after gzip.
 pub const METADATA_LIMIT: u64 = 256 << 20;
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Metadata {
     pub format_version: i64,
@@ -46,7 +46,7 @@ pub struct Metadata {
     schema: Option<Box<RawValue>>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Snapshot {
     pub snapshot_id: i64,
@@ -61,7 +61,7 @@ pub struct Snapshot {
     pub key_id: Option<String>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct SnapshotRef {
     pub snapshot_id: i64,
@@ -69,35 +69,37 @@ pub struct SnapshotRef {
     pub kind: String,
     pub min_snapshots_to_keep: Option<i64>,
     pub max_snapshot_age_ms: Option<i64>,
+    pub max_ref_age_ms: Option<i64>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct SnapshotLogEntry {
     pub timestamp_ms: i64,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct MetadataLogEntry {
     pub metadata_file: String,
     pub timestamp_ms: Option<i64>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct StatisticsFile {
+    pub snapshot_id: Option<i64>,
     pub statistics_path: String,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct PartitionSpec {
     pub spec_id: i64,
     pub fields: Vec<PartitionField>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct PartitionField {
     pub name: String,
@@ -106,7 +108,7 @@ pub struct PartitionField {
 }
 
 /// Table properties or a snapshot summary. The values should be strings, but some writers put numbers.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Properties(BTreeMap<String, String>);
 
 impl Properties {

@@ -1,6 +1,7 @@
 //! The Iceberg table format, versions 1 to 3.
 
 mod avro;
+pub mod change;
 pub mod manifest;
 pub mod manifest_list;
 pub mod metadata;

@@ -56,6 +56,15 @@ impl Catalog for Replay {
     async fn load(&self, _: &TableRef) -> Result<Option<Table>> {
         Ok(self.0.lock().unwrap().pop())
     }
+
+    async fn commit(
+        &self,
+        _: &TableRef,
+        _: &Table,
+        _: &crate::iceberg::change::Change,
+    ) -> Result<crate::catalog::Swap> {
+        unreachable!("a scan never commits")
+    }
 }
 
 /// Serves every bucket from one store, and counts the requests for each path.

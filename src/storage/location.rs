@@ -55,6 +55,11 @@ impl Location {
         Location::parse(absolute.to_str().with_context(|| format!("{} is not valid UTF-8", path.display()))?)
     }
 
+    /// As its writer spelled it.
+    pub fn raw(&self) -> &str {
+        &self.raw
+    }
+
     pub fn key(&self) -> &str {
         &self.key
     }

@@ -1,8 +1,9 @@
-//! Reading and listing files, on local disk and in object stores.
+//! Reading, listing and changing files, on local disk and in object stores.
 
 pub mod cloud;
 mod local;
 pub mod location;
+mod write;
 
 use std::sync::Arc;
 

@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::{Worker, discover, scan};
+use super::{Worker, apply, discover, plan, scan};
 use crate::catalog::{CatalogConfig, TableRef};
 use crate::db::Refusal;
 use crate::db::queue::{Attempt, Place};
@@ -80,8 +80,11 @@ pub async fn run(worker: Arc<Worker>, job: Job) {
 }
 
 async fn work(worker: &Worker, job: &Job, stop: &CancellationToken) -> Result<Ending> {
-    // These only read, so they can be dropped wherever they are.
     let ended = match job.kind.as_str() {
+        // It stops by itself, between two changes: dropped in the middle of one, it could not record it.
+        "apply" => Some(Box::pin(apply::run(worker, job, stop)).await),
+        // The rest only read, so they can be dropped wherever they are.
+        "plan" => stop.run_until_cancelled(Box::pin(plan::run(worker, job, stop))).await,
         "discover" => stop.run_until_cancelled(discover::run(worker, job)).await,
         "scan" => stop.run_until_cancelled(scan::run(worker, job, stop)).await,
         kind => bail!("this release cannot run a job of kind {kind}"),

@@ -1,12 +1,15 @@
 //! A worker claims jobs, runs them and records what came of them. It keeps nothing that matters between jobs.
 
+mod apply;
 mod catalogs;
 mod chores;
 mod discover;
 mod http;
 mod job;
+mod ledger;
 mod metrics;
 mod notifications;
+mod plan;
 mod scan;
 mod schedule;
 
@@ -120,9 +123,11 @@ impl Worker {
             Mode::Request(request) => Some(request),
             Mode::Service(_) => None,
         };
+        let mut kinds = vec!["discover", "scan", "plan"];
+        kinds.extend(options.allow_apply.then_some("apply"));
         Ok(Worker {
             name: format!("{}-{}-{:04x}", host.trim(), std::process::id(), rand::random::<u16>()),
-            filter: Filter { kinds: vec!["discover", "scan"], request },
+            filter: Filter { kinds, request },
             queue: Queue::new(db, options.concurrency.min(3) as u32 + 2, options.lease),
             catalogs: Catalogs::default(),
             prober: Prober::new(options.memory_limit, &options.spill_dir)?,
@@ -151,6 +156,9 @@ impl Worker {
             let listener = Listener::new(self.queue.pulse(), direct_url, self.options.lease / 3)?;
             background.spawn(notifications::follow(listener, self.clone()));
         }
+        if self.options.allow_apply && !service.drain {
+            background.spawn(apply::follow_policy(self.clone()));
+        }
         if service.fires_schedule {
             // Before the first claim, so that a draining worker does not leave with a cycle due.
             schedule::fire_if_due(self.queue.db()).await?;
@@ -176,6 +184,7 @@ impl Worker {
                         continue;
                     }
                     Ok(None) if drains && running.is_empty() => match self.queue.has_work_left(&self.filter).await {
+                        Ok(false) if apply::queue_automatic(self).await => continue,
                         Ok(false) => return Ok(()),
                         _ => idle = idle.min(Duration::from_millis(100)),
                     },

@@ -119,6 +119,11 @@ impl Api {
         self.client.retrying(|| self.send(|| self.client.http.get(&url))).await
     }
 
+    /// Changes something at a route below the prefix. It is never retried: the first try may have worked.
+    pub async fn post(&self, route: &str, body: &Value) -> Result<Answer> {
+        self.send(|| self.client.http.post(format!("{}/{route}", self.base)).json(body)).await
+    }
+
     /// Sends a request once, and again only if the server would not look at it for its lapsed token.
     async fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Answer> {
         let mut renewals = 0;

@@ -14,9 +14,10 @@ use url::Url;
 
 use super::filter::Filter;
 use super::warehouse::Warehouse;
-use super::{Catalog, Listing, TableRef};
+use super::{Catalog, Listing, Swap, TableRef};
 use crate::fault::Lasting;
 use crate::iceberg::Table;
+use crate::iceberg::change::Change;
 use crate::options::Options;
 use crate::storage::Location;
 use crate::storage::cloud::{Grants, Vended, Vendor};
@@ -100,6 +101,20 @@ impl Catalog for RestCatalog {
         let json = Box::<str>::from(loaded.metadata).into_string().into();
         let found = tokio::task::spawn_blocking(move || Table::from_json(storage, file, json)).await??;
         self.warehouse.place(found, &table.namespace, self.namespace_location(&table.namespace)).await.map(Some)
+    }
+
+    async fn commit(&self, table: &TableRef, base: &Table, change: &Change) -> Result<Swap> {
+        let mut request = change.request(&base.metadata);
+        request["identifier"] = serde_json::json!({"namespace": table.namespace, "name": table.name});
+        match self.api.post(&self.api.table_route(table)?, &request).await {
+            Ok(answer) if answer.status == 409 => Ok(Swap::Conflict),
+            Ok(answer) => answer.swap(),
+            Err(error) => Ok(Swap::Unknown(error)),
+        }
+    }
+
+    fn commits_on_exact_base(&self) -> bool {
+        false
     }
 }
 

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use duckdb::arrow::array::{ArrayBuilder, Int64Builder, UInt64Builder};
-use futures::StreamExt;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 
 use crate::fault::is_lasting;
 use crate::iceberg::Table;
@@ -14,7 +15,7 @@ use crate::iceberg::manifest_list::ManifestRef;
 use crate::iceberg::metadata::Snapshot;
 use crate::iceberg::paths::Paths;
 use crate::probe::duck::Session;
-use crate::probe::reader::{Reader, overlapped};
+use crate::probe::reader::{ManifestList, Reader, overlapped};
 use crate::storage::location::file_name;
 
 pub fn hash(text: &str) -> u64 {
@@ -81,17 +82,9 @@ pub async fn mark(session: &mut Session, reader: &Reader, table: &Table, owner: 
     };
     let tolerated = |error: &anyhow::Error| matches!(owner, Owner::Other) && is_lasting(error);
 
-    let seen: HashSet<String> = done.iter().map(|manifest| manifest.path.clone()).collect();
-    let seen = Arc::new(Mutex::new(seen));
-    let read_list = |snapshot: &Snapshot| {
-        let seen = seen.clone();
-        reader.manifest_list(table, snapshot, move |path| {
-            let mut seen = seen.lock().unwrap_or_else(PoisonError::into_inner);
-            !seen.contains(path) && seen.insert(path.to_owned())
-        })
-    };
-    let others = metadata.snapshots.iter().filter(|snapshot| Some(snapshot.snapshot_id) != done_snapshot);
-    let mut lists = overlapped(others.map(read_list).collect::<Vec<_>>().into_iter());
+    let seen = done.iter().map(|manifest| manifest.path.clone()).collect();
+    let others: Vec<_> = metadata.snapshots.iter().filter(|one| Some(one.snapshot_id) != done_snapshot).collect();
+    let mut lists = read_lists(reader, table, &others, seen);
     let (mut manifests, mut short) = (Vec::new(), None);
     while let Some(list) = lists.next().await {
         match list {
@@ -122,8 +115,35 @@ pub async fn mark(session: &mut Session, reader: &Reader, table: &Table, owner: 
     Ok(short)
 }
 
+/// The manifests of these snapshots, each once, but for those `seen`.
+pub async fn manifests_of(
+    reader: &Reader,
+    table: &Table,
+    snapshots: &[&Snapshot],
+    seen: HashSet<String>,
+) -> Result<Vec<ManifestRef>> {
+    read_lists(reader, table, snapshots, seen).map_ok(|list| list.manifests).try_concat().await
+}
+
+fn read_lists(
+    reader: &Reader,
+    table: &Table,
+    snapshots: &[&Snapshot],
+    seen: HashSet<String>,
+) -> BoxStream<'static, Result<ManifestList>> {
+    let seen = Arc::new(Mutex::new(seen));
+    let read_list = |snapshot: &&Snapshot| {
+        let seen = seen.clone();
+        reader.manifest_list(table, snapshot, move |path| {
+            let mut seen = seen.lock().unwrap_or_else(PoisonError::into_inner);
+            !seen.contains(path) && seen.insert(path.to_owned())
+        })
+    };
+    overlapped(snapshots.iter().map(read_list).collect::<Vec<_>>().into_iter())
+}
+
 /// Everything but data and delete files.
-fn metadata_marks<'a>(table: &'a Table, manifests: impl Iterator<Item = &'a ManifestRef>) -> Marks {
+pub fn metadata_marks<'a>(table: &'a Table, manifests: impl Iterator<Item = &'a ManifestRef>) -> Marks {
     let metadata = &table.metadata;
     let statistics = metadata.statistics.iter().chain(&metadata.partition_statistics);
     let recorded = (manifests.map(|manifest| manifest.path.as_str()))

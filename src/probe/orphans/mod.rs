@@ -3,13 +3,14 @@
 mod marks;
 mod rivals;
 mod survey;
+pub mod sweep;
 mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use chrono::{TimeDelta, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use duckdb::arrow::array::{ArrayRef, StringArray};
 use futures::TryStreamExt;
 
@@ -40,12 +41,20 @@ impl Search {
         settings: ProbeSettings,
         neighbours: &[String],
     ) -> Result<Search> {
+        Search::list_before(session, table, cutoff(settings.orphan_min_age_days), neighbours).await
+    }
+
+    /// Only files modified before `cutoff` will be found.
+    async fn list_before(
+        session: &mut Session,
+        table: &Table,
+        cutoff: DateTime<Utc>,
+        neighbours: &[String],
+    ) -> Result<Search> {
         if let Some(reason) = table.shared_root_reason() {
             bail!("orphans are not looked for, because {reason}, where other people's files may be");
         }
-        // No setting may bring the margin under a day: a slow writer's files are unreached until it commits.
-        let margin = TimeDelta::seconds((settings.orphan_min_age_days.clamp(1.0, 36_500.0) * 86_400.0) as i64);
-        let mut survey = Survey::take(session, table, Utc::now() - margin.max(TimeDelta::days(1))).await?;
+        let mut survey = Survey::take(session, table, cutoff).await?;
         let root = table.root().key();
         survey.nested.extend(neighbours.iter().filter_map(|other| below(root, other)).map(str::to_owned));
         let enclosing = neighbours.iter().find(|other| *other == root || below(other, root).is_some()).cloned();
@@ -142,6 +151,12 @@ impl Search {
         let jobs = texts(jobs.collect::<BTreeSet<_>>());
         session.append("flink_jobs", vec![jobs]).await
     }
+}
+
+/// No setting may bring the margin under a day: a slow writer's files are unreached until it commits.
+fn cutoff(min_age_days: f64) -> DateTime<Utc> {
+    let margin = TimeDelta::seconds((min_age_days.clamp(1.0, 36_500.0) * 86_400.0) as i64);
+    Utc::now() - margin.max(TimeDelta::days(1))
 }
 
 /// Where links lead, for those that stay inside the table's folder: the table may use a file through one.

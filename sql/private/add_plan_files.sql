@@ -1,0 +1,12 @@
+CREATE OR REPLACE FUNCTION add_plan_files(of_job bigint, of_attempt integer, files jsonb) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp AS $$
+DECLARE
+    job jobs := fence(of_job, of_attempt);
+BEGIN
+    IF job.kind IS DISTINCT FROM 'plan' THEN RETURN false; END IF;
+    INSERT INTO plan_files (plan_id, number, path, bytes, modified_us, role)
+    SELECT job.plan_id, f.* FROM jsonb_to_recordset(files) f(number bigint, path text, bytes bigint, modified_us bigint, role text)
+    ON CONFLICT DO NOTHING;
+    RETURN true;
+END $$;
+CALL grant_to('worker', 'EXECUTE ON FUNCTION add_plan_files');

@@ -1,0 +1,30 @@
+-- What an apply job is to do. NULL if there is nothing: the plan has lapsed, or this attempt no longer owns the job.
+CREATE OR REPLACE FUNCTION begin_apply(of_job bigint, of_attempt integer) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp AS $$
+DECLARE
+    job jobs := fence(of_job, of_attempt);
+    p plans;
+    s jsonb;
+BEGIN
+    IF job.job_id IS NULL THEN RETURN NULL; END IF;
+    SELECT * INTO p FROM plans WHERE plan_id = job.plan_id FOR NO KEY UPDATE;
+    SELECT settings INTO s FROM table_settings WHERE table_id = p.table_id;
+    -- A commit that may have landed is always followed up.
+    IF p.intent IS NULL AND p.expires_at <= now() THEN
+        CALL end_job(of_job, 'skipped', 'the plan has expired');
+        RETURN NULL;
+    ELSIF p.intent IS NULL AND p.automatic AND NOT (s -> 'auto_apply' ? p.kind
+        AND (in_window(s ->> 'auto_apply_window') OR p.planned_at > now() - interval '15 minutes'))
+    THEN
+        CALL end_job(of_job, 'skipped', 'auto_apply no longer allows it');
+        RETURN NULL;
+    END IF;
+
+    UPDATE plans SET state = 'applying', applied_at = coalesce(applied_at, clock_timestamp()), error = NULL, outcome = NULL,
+        deleted_files = coalesce(deleted_files, 0), freed_bytes = coalesce(freed_bytes, 0),
+        failed_files = coalesce(failed_files, 0), removed_snapshots = coalesce(removed_snapshots, 0),
+        score_before = CASE WHEN applied_at IS NULL THEN (SELECT score FROM verdicts WHERE table_id = p.table_id) ELSE score_before END
+    WHERE plan_id = p.plan_id;
+    RETURN jsonb_build_object('kind', p.kind, 'details', p.details, 'intent', p.intent, 'forced', p.forced);
+END $$;
+CALL grant_to('worker', 'EXECUTE ON FUNCTION begin_apply');

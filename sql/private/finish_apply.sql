@@ -1,0 +1,30 @@
+-- Records an apply's outcome and ends its job, together. `outcome` is the JSON of `Outcome` in src/maintain/mod.rs.
+CREATE OR REPLACE FUNCTION finish_apply(of_job bigint, of_attempt integer, outcome jsonb) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp AS $$
+DECLARE
+    job jobs := fence(of_job, of_attempt);
+    done text := outcome ->> 'done';
+    alarm text := outcome ->> 'alarm';
+    cause text := coalesce(alarm, outcome ->> 'error');
+    failed bigint := (SELECT failed_files FROM plans WHERE plan_id = job.plan_id);
+BEGIN
+    IF job.job_id IS NULL THEN RETURN false; END IF;
+    IF cause IS NULL AND failed > 0 THEN
+        SELECT format('%s could not be deleted, such as %s: %s. icepatrol.plan_files has each; apply the plan again to '
+            'finish it', human_count(failed, 'file'), path, error)
+        INTO cause FROM plan_files WHERE plan_id = job.plan_id AND state = 'failed' ORDER BY number LIMIT 1;
+    END IF;
+    CALL end_plan(job, CASE WHEN cause IS NULL THEN 'applied' ELSE 'partial' END, cause, done);
+    IF outcome ->> 'error' IS NOT NULL OR alarm IS NOT NULL THEN
+        -- Running it again would not help.
+        UPDATE plans SET state = 'failed' WHERE plan_id = job.plan_id;
+    END IF;
+    IF alarm IS NOT NULL THEN
+        -- Otherwise the next orphan removal would delete the very files that were just spared.
+        INSERT INTO pauses (catalog_id, table_id, paused_by) VALUES (job.catalog_id, job.table_id, 'plan ' || job.plan_id)
+        ON CONFLICT DO NOTHING;
+    END IF;
+    CALL end_job(of_job, CASE WHEN cause IS NULL THEN 'succeeded' ELSE 'failed' END, NULL, cause);
+    RETURN true;
+END $$;
+CALL grant_to('worker', 'EXECUTE ON FUNCTION finish_apply');

@@ -1,0 +1,17 @@
+-- Keeps a plan in step with its job, whatever puts that back in the queue or ends it early.
+CREATE OR REPLACE FUNCTION follow_job() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF NEW.state = 'queued' THEN
+        UPDATE plans SET state = 'queued' WHERE plan_id = NEW.plan_id AND state = 'applying';
+    ELSE
+        CALL end_plan(NEW, CASE
+            WHEN NEW.state = 'failed' THEN 'failed'
+            WHEN (SELECT expires_at <= now() FROM plans WHERE plan_id = NEW.plan_id) THEN 'expired'
+            ELSE 'cancelled' END, coalesce(NEW.note, NEW.error, NEW.state));
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER follow_job AFTER UPDATE OF state ON jobs FOR EACH ROW
+WHEN (NEW.plan_id IS NOT NULL AND NEW.state IN ('queued', 'failed', 'cancelled', 'skipped'))
+EXECUTE FUNCTION follow_job();

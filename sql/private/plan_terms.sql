@@ -1,0 +1,31 @@
+-- Told what a table's metadata says now, answers with the settings and the neighbours that hold now. A plan job starts
+-- its plan afresh here. NULL if this attempt no longer owns the job.
+CREATE OR REPLACE FUNCTION plan_terms(of_job bigint, of_attempt integer, description jsonb) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp SET jit = off AS $$
+DECLARE
+    job jobs := fence(of_job, of_attempt);
+    t tables;
+    p plans;
+BEGIN
+    IF job.job_id IS NULL THEN RETURN NULL; END IF;
+    SELECT * INTO t FROM tables WHERE table_id = job.table_id;
+    IF job.kind = 'plan' THEN
+        DELETE FROM plan_files WHERE plan_id = job.plan_id;
+        UPDATE plans SET uuid = coalesce(t.uuid, lower(description ->> 'uuid')), location = description ->> 'location'
+        WHERE plan_id = job.plan_id;
+    END IF;
+    SELECT * INTO p FROM plans WHERE plan_id = job.plan_id;
+    RETURN jsonb_build_object('uuid', p.uuid, 'location', p.location, 'now', clock_timestamp(),
+        'settings', (SELECT settings FROM settings_in_force(t.prefixes, t.table_id, description -> 'properties')),
+        'neighbours', neighbours_of(t.table_id, p.location),
+        -- Nothing is known yet of where these keep their files.
+        'unlisted_catalog', (SELECT min(name) FROM catalogs WHERE discovered_at IS NULL AND failed_at IS NULL),
+        'unscanned', ARRAY(
+            SELECT jsonb_build_object('full_name', o.full_name, 'reference', o.reference,
+                'catalog', jsonb_build_object('name', c.name, 'source', c.source, 'options', c.options))
+            FROM tables o JOIN catalogs c USING (catalog_id)
+            WHERE o.location IS NULL AND o.failed_checks = 0 AND o.dropped_at IS NULL AND o.format = 'iceberg'
+                AND o.table_id <> t.table_id
+            LIMIT 1001));
+END $$;
+CALL grant_to('worker', 'EXECUTE ON FUNCTION plan_terms');

@@ -1,0 +1,32 @@
+-- Plans the next step that auto_apply allows on each table that is at rest. Returns how many.
+CREATE OR REPLACE FUNCTION queue_automatic() RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp SET jit = off AS $$
+DECLARE
+    due record;
+    queued bigint := 0;
+BEGIN
+    IF NOT EXISTS (SELECT FROM overrides WHERE setting = 'auto_apply' AND value <> '[]')
+        OR NOT pg_try_advisory_xact_lock(hashtext('icepatrol auto_apply'), 0)
+    THEN
+        RETURN 0;
+    END IF;
+    FOR due IN
+        SELECT DISTINCT ON (t.table_id) t.table_id, a.kind, s.settings ->> 'auto_apply_window' AS cron
+        FROM applicable_advice a
+        JOIN recommendation_kinds k USING (kind)
+        JOIN tables t USING (table_id)
+        JOIN table_settings s USING (table_id)
+        WHERE t.dropped_at IS NULL AND t.error IS NULL AND s.enabled AND s.settings -> 'auto_apply' ? a.kind
+            AND NOT is_paused(t.table_id, t.prefixes)
+            -- This includes the scan that follows the step before.
+            AND NOT EXISTS (SELECT FROM jobs j WHERE j.table_id = t.table_id AND j.state IN ('queued', 'running'))
+            AND next_automatic_run(t.table_id, a.kind) <= now()
+        ORDER BY t.table_id, k.step
+    LOOP
+        CONTINUE WHEN NOT in_window(due.cron);
+        PERFORM queue_plan(due.table_id, due.kind, NULL);
+        queued := queued + 1;
+    END LOOP;
+    RETURN queued;
+END $$;
+CALL grant_to('worker', 'EXECUTE ON FUNCTION queue_automatic');

@@ -1,0 +1,44 @@
+-- Queues several plans as one request. A plan whose job was interrupted, or still waits, passes to this request.
+CREATE OR REPLACE FUNCTION request_applies(plan_ids bigint[], force boolean) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp AS $$
+DECLARE
+    request bigint;
+    id bigint;
+    p plans;
+BEGIN
+    INSERT INTO requests (subject, requested_by) VALUES ('apply', acting_user()) RETURNING request_id INTO request;
+    FOREACH id IN ARRAY plan_ids LOOP
+        -- The job first, as a worker does.
+        PERFORM FROM jobs WHERE plan_id = id AND finished_at IS NULL FOR UPDATE;
+        SELECT * INTO p FROM plans WHERE plan_id = id AND table_id IN (SELECT table_id FROM visible_tables) FOR NO KEY UPDATE;
+        IF NOT FOUND THEN
+            RAISE no_data_found USING MESSAGE = format('there is no plan %s: icepatrol.plans lists them', coalesce(id::text, 'NULL'));
+        ELSIF p.state = 'planning' THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('plan %s is still being made: wait until its state is planned', id);
+        ELSIF p.state = 'expired' OR p.state IN ('planned', 'partial') AND p.expires_at <= now() THEN
+            RAISE object_not_in_prerequisite_state USING MESSAGE = format('plan %s has expired: make a new one', id);
+        ELSIF p.state = 'nothing_to_do' THEN
+            CONTINUE;
+        ELSIF p.state NOT IN ('planned', 'partial', 'queued', 'applying') THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('plan %s has already ended as %s: make a new one', id, p.state);
+        ELSIF p.needs_force AND NOT p.forced AND force IS NOT TRUE THEN
+            RAISE object_not_in_prerequisite_state USING MESSAGE = format('plan %s would remove over half of the bytes under '
+                'the table''s location: check its rows in icepatrol.plan_files, then apply it with force', id);
+        END IF;
+
+        UPDATE plans SET state = CASE state WHEN 'applying' THEN state ELSE 'queued' END, forced = forced OR force IS TRUE,
+            applied_by = acting_user(), automatic = false, finished_at = NULL
+        WHERE plan_id = id;
+        UPDATE jobs SET request_id = request, priority = 0, run_at = clock_timestamp(), max_attempts = attempt + 5
+        WHERE plan_id = id AND finished_at IS NULL;
+        IF NOT FOUND THEN
+            INSERT INTO jobs (kind, catalog_id, table_id, plan_id, request_id, priority)
+            SELECT 'apply', catalog_id, table_id, id, request, 0 FROM tables WHERE table_id = p.table_id;
+        END IF;
+    END LOOP;
+    NOTIFY icepatrol_wake;
+    RETURN request;
+END $$;
+CALL grant_to('admin', 'EXECUTE ON FUNCTION request_applies');

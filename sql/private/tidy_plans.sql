@@ -1,0 +1,13 @@
+-- Expires stale plans, and prunes old ones. Only a plan that was applied keeps its files once it has ended.
+CREATE OR REPLACE PROCEDURE tidy_plans(horizon timestamptz) LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE jobs SET state = 'skipped', note = 'the plan has expired', finished_at = clock_timestamp()
+    WHERE job_id IN (
+        SELECT job_id FROM jobs j JOIN plans p USING (plan_id)
+        WHERE j.state = 'queued' AND p.finished_at IS NULL AND p.expires_at <= now() AND p.intent IS NULL
+        FOR UPDATE OF j SKIP LOCKED);
+    UPDATE plans SET state = 'expired', finished_at = expires_at WHERE finished_at IS NULL AND state = 'planned' AND expires_at <= now();
+    DELETE FROM plan_files WHERE plan_id = ANY (ARRAY(
+        SELECT plan_id FROM plans WHERE finished_at IS NOT NULL AND applied_at IS NULL AND state <> 'nothing_to_do'));
+    DELETE FROM plans WHERE plan_id = ANY (ARRAY(SELECT plan_id FROM plans WHERE finished_at < horizon LIMIT 1000));
+END $$;

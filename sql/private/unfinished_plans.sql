@@ -1,0 +1,5 @@
+-- Plans that a new one could not stand in for. Once a commit has landed, only its plan knows which files it released.
+CREATE OR REPLACE VIEW unfinished_plans AS
+SELECT plan_id, table_id, kind FROM plans
+WHERE state IN ('queued', 'applying') AND (intent IS NOT NULL OR expires_at > now())
+    OR state = 'partial' AND intent IS NOT NULL AND expires_at > now();

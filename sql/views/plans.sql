@@ -1,0 +1,37 @@
+CREATE OR REPLACE VIEW icepatrol.plans WITH (security_barrier) AS
+SELECT p.plan_id, p.table_id, c.workspace, c.catalog, t.namespace, t.full_name, p.kind,
+    CASE WHEN p.state = 'planned' AND p.expires_at <= now() THEN 'expired' ELSE p.state END AS state,
+    p.summary, p.predicted_files, p.predicted_bytes, p.predicted_snapshots, p.needs_force, p.deleted_files, p.freed_bytes,
+    p.removed_snapshots, p.failed_files, p.score_before, p.score_after, p.outcome, p.error, p.requested_by, p.applied_by,
+    p.automatic, p.created_at, p.planned_at, p.expires_at, p.applied_at, p.finished_at, p.forced, p.details::text AS details,
+    (SELECT max(job_id) FROM jobs j WHERE j.plan_id = p.plan_id) AS job_id
+FROM plans p JOIN tables t USING (table_id) JOIN visible_catalogs c USING (catalog_id);
+
+CALL publish_view('plans', 'What maintenance was planned, and what came of it. Key: plan_id.', $$
+    plan_id: The key.
+    state: planning, planned, nothing_to_do, queued, applying, applied, partial, refused, failed, expired or cancelled.
+    summary: What it would do, in numbers.
+    predicted_files: The files that it would remove.
+    predicted_bytes: Bytes in those files.
+    predicted_snapshots: The snapshots that it would remove.
+    needs_force: It would remove over half of the bytes under the table's location, so it runs only when forced.
+    deleted_files: The files that it has deleted; NULL until it is applied.
+    freed_bytes: Bytes in those files.
+    removed_snapshots: The snapshots that it has removed.
+    failed_files: The files that it could not delete.
+    score_before: The table's score before it.
+    score_after: The table's score at the first check after it.
+    outcome: What it did, in words.
+    error: Why it was refused, failed or stopped.
+    requested_by: The database role that asked for the plan, or auto_apply.
+    applied_by: The database role that last asked for it to be applied, or auto_apply.
+    automatic: auto_apply ran it, and no person did.
+    created_at: When it was asked for.
+    planned_at: When it was made.
+    expires_at: When it can no longer be applied.
+    applied_at: When its apply began.
+    finished_at: When it ended.
+    forced: It was applied with force.
+    details: What it covers besides files, as JSON. For expire_snapshots, the snapshots and the refs.
+    job_id: Its latest job, to follow in jobs or to cancel.
+$$);

@@ -1,0 +1,63 @@
+//! What the catalogs that point at a metadata file share when they commit.
+
+use std::io::Write;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+
+use crate::fault::Lasting;
+use crate::iceberg::Table;
+use crate::iceberg::change::Change;
+use crate::iceberg::metadata::{self, FileName, METADATA_LIMIT};
+use crate::storage::Location;
+
+/// What a catalog answered to a commit. An `Err` in its place means that the commit has not landed and never will.
+#[derive(Debug)]
+pub enum Swap {
+    Done,
+    /// The table has changed. A proxy that sent the request twice gives this answer too, so only a reload is proof.
+    Conflict,
+    /// It may have landed, or may yet.
+    Unknown(anyhow::Error),
+}
+
+/// The next metadata file's content.
+pub struct Draft {
+    pub content: Bytes,
+    /// What ends its name.
+    pub suffix: &'static str,
+}
+
+impl Draft {
+    pub async fn new(base: &Table, change: &Change) -> Result<Draft> {
+        let stored = base.storage.read(&base.metadata_location, METADATA_LIMIT).await?;
+        let (base, change) = (base.clone(), change.clone());
+        let drafting = tokio::task::spawn_blocking(move || -> Result<Draft> {
+            let (file, now) = (base.metadata_location.raw(), chrono::Utc::now().timestamp_millis());
+            let json = change.next_metadata(&base.metadata, &metadata::inflate(stored)?, file, now)?;
+            // No reader is ever shown a file that icepatrol itself could not load.
+            metadata::Metadata::parse(json.as_bytes())?;
+            let codec = base.metadata.properties.get("write.metadata.compression-codec").unwrap_or_default();
+            if !codec.eq_ignore_ascii_case("gzip") {
+                return Ok(Draft { content: json.into(), suffix: ".metadata.json" });
+            }
+            let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+            gzip.write_all(json.as_bytes())?;
+            Ok(Draft { content: gzip.finish()?.into(), suffix: ".gz.metadata.json" })
+        });
+        drafting.await?.context("cannot draft the table's next metadata").lasting()
+    }
+
+    /// Writes it under a name that nothing else has, for the catalog to point at.
+    pub async fn write_unique(self, base: &Table) -> Result<Location> {
+        let folder = match base.metadata.properties.get("write.metadata.path") {
+            Some(folder) => Location::parse(folder).context("write.metadata.path is not valid").lasting()?,
+            None => Location::parse(&base.metadata.location)?.join("metadata"),
+        };
+        let number = FileName::parse(base.metadata_location.name()).and_then(FileName::number);
+        let number = number.map_or(0, |number| number.saturating_add(1));
+        let file = folder.join(&format!("{number:05}-{}{}", uuid::Uuid::new_v4(), self.suffix));
+        base.storage.overwrite(&file, self.content).await?;
+        Ok(file)
+    }
+}

@@ -1,0 +1,178 @@
+//! A change to a table's metadata, in the two forms that catalogs take: a REST request, or the next metadata file.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+use super::metadata::{Metadata, StatisticsFile};
+
+const LOGGED_VERSIONS: i64 = 100;
+
+#[derive(Clone, Debug)]
+pub enum Update {
+    RemoveRef(String),
+    /// With their statistics, and their entries in the snapshot log.
+    RemoveSnapshots(BTreeSet<i64>),
+}
+
+/// Updates that land together or not at all.
+#[derive(Clone, Debug)]
+pub struct Change(pub Vec<Update>);
+
+impl Change {
+    /// Whether `metadata` shows the change, whoever made it.
+    pub fn is_in(&self, metadata: &Metadata) -> bool {
+        self.0.iter().all(|update| match update {
+            Update::RemoveRef(name) => !metadata.refs.contains_key(name),
+            Update::RemoveSnapshots(ids) => !metadata.snapshots.iter().any(|kept| ids.contains(&kept.snapshot_id)),
+        })
+    }
+
+    /// The body of a REST commit, which asserts the table's UUID and every ref of `base`.
+    pub fn request(&self, base: &Metadata) -> Value {
+        let uuid = base.table_uuid.iter().map(|uuid| json!({"type": "assert-table-uuid", "uuid": uuid}));
+        let mut heads: BTreeMap<&str, Option<i64>> = BTreeMap::from([("main", None)]);
+        heads.extend(base.refs.iter().map(|(name, head)| (name.as_str(), Some(head.snapshot_id))));
+        let heads =
+            heads.iter().map(|(name, id)| json!({"type": "assert-ref-snapshot-id", "ref": name, "snapshot-id": id}));
+        let mut updates = Vec::new();
+        for update in &self.0 {
+            match update {
+                Update::RemoveRef(name) => updates.push(json!({"action": "remove-snapshot-ref", "ref-name": name})),
+                Update::RemoveSnapshots(ids) => {
+                    // Not every server drops these with their snapshot.
+                    let mut remove = |action: &str, files: &[StatisticsFile]| {
+                        let owners = files.iter().filter_map(|file| file.snapshot_id).filter(|id| ids.contains(id));
+                        updates.extend(owners.map(|id| json!({"action": action, "snapshot-id": id})));
+                    };
+                    remove("remove-statistics", &base.statistics);
+                    remove("remove-partition-statistics", &base.partition_statistics);
+                    updates.push(json!({"action": "remove-snapshots", "snapshot-ids": ids}));
+                }
+            }
+        }
+        json!({"requirements": uuid.chain(heads).collect::<Vec<_>>(), "updates": updates})
+    }
+
+    /// The metadata that follows `json`, which is `base` as stored in `base_file`.
+    pub fn next_metadata(&self, base: &Metadata, json: &[u8], base_file: &str, now_ms: i64) -> Result<String> {
+        let mut document = Document(serde_json::from_slice(json)?);
+        for update in &self.0 {
+            match update {
+                Update::RemoveRef(name) => {
+                    document.edit("refs", |refs: &mut BTreeMap<String, Box<RawValue>>| drop(refs.remove(name)))?
+                }
+                Update::RemoveSnapshots(ids) => document.remove_snapshots(ids)?,
+            }
+        }
+        let updated_ms = base.last_updated_ms.unwrap_or(now_ms);
+        let mut log: Vec<Box<RawValue>> = document.get("metadata-log")?.unwrap_or_default();
+        log.push(to_raw_value(&json!({"timestamp-ms": updated_ms, "metadata-file": base_file}))?);
+        let limit = base.properties.number("write.metadata.previous-versions-max").unwrap_or(LOGGED_VERSIONS).max(1);
+        document.set("metadata-log", &log[log.len().saturating_sub(limit as usize)..])?;
+        // Readers refuse a time that runs backwards, as it would after a writer whose clock is ahead.
+        document.set("last-updated-ms", &now_ms.max(updated_ms))?;
+        Ok(document.to_json())
+    }
+}
+
+/// Table metadata in which whatever is not edited stays byte for byte as its writer left it.
+struct Document(BTreeMap<String, Box<RawValue>>);
+
+impl Document {
+    fn get<T: DeserializeOwned>(&self, field: &str) -> Result<Option<T>> {
+        let Some(raw) = self.0.get(field) else { return Ok(None) };
+        serde_json::from_str(raw.get()).with_context(|| format!("the field {field} is not as Iceberg specifies it"))
+    }
+
+    fn set<T: Serialize + ?Sized>(&mut self, field: &str, value: &T) -> Result<()> {
+        self.0.insert(field.to_owned(), to_raw_value(value)?);
+        Ok(())
+    }
+
+    /// A field that is absent or null stays so.
+    fn edit<T: DeserializeOwned + Serialize>(&mut self, field: &str, edit: impl FnOnce(&mut T)) -> Result<()> {
+        let Some(mut value) = self.get(field)? else { return Ok(()) };
+        edit(&mut value);
+        self.set(field, &value)
+    }
+
+    fn remove_snapshots(&mut self, ids: &BTreeSet<i64>) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Owned {
+            #[serde(rename = "snapshot-id")]
+            id: i64,
+        }
+        let goes =
+            |entry: &RawValue| serde_json::from_str(entry.get()).is_ok_and(|entry: Owned| ids.contains(&entry.id));
+        for field in ["snapshots", "statistics", "partition-statistics"] {
+            self.edit(field, |entries: &mut Vec<Box<RawValue>>| entries.retain(|entry| !goes(entry)))?;
+        }
+        // A log with a gap would answer a query for a time in that gap with the wrong snapshot.
+        self.edit("snapshot-log", |log: &mut Vec<Box<RawValue>>| {
+            log.drain(..log.iter().rposition(|entry| goes(entry)).map_or(0, |last| last + 1));
+        })
+    }
+
+    /// The version and the UUID come first, where readers that only want those look for them.
+    fn to_json(&self) -> String {
+        let mut fields: Vec<_> = self.0.iter().collect();
+        fields.sort_by_key(|(name, _)| !matches!(name.as_str(), "format-version" | "table-uuid"));
+        let fields: Vec<String> = fields.into_iter().map(|(name, value)| format!("{}:{value}", json!(name))).collect();
+        format!("{{{}}}", fields.join(","))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BASE: &str = r#"{"location": "/t", "format-version": 2, "table-uuid": "u", "last-updated-ms": 900,
+        "from-the-future": {"wide": 123456789012345678901234567890.10}, "current-snapshot-id": 3,
+        "properties": {"write.metadata.previous-versions-max": "2"},
+        "refs": {"main": {"snapshot-id": 3, "type": "branch", "novel": 1e400}, "old": {"snapshot-id": 2, "type": "tag"}},
+        "snapshots": [{"snapshot-id": 1, "timestamp-ms": 1}, {"snapshot-id": 2, "timestamp-ms": 2},
+            {"snapshot-id": 3, "timestamp-ms": 3, "novel": [0.10]}],
+        "snapshot-log": [{"snapshot-id": 1, "timestamp-ms": 1}, {"snapshot-id": 2, "timestamp-ms": 2},
+            {"snapshot-id": 3, "timestamp-ms": 3}],
+        "statistics": [{"snapshot-id": 2, "statistics-path": "s2"}, {"snapshot-id": 3, "statistics-path": "s3"}],
+        "metadata-log": [{"metadata-file": "v1", "timestamp-ms": 1}, {"metadata-file": "v2", "timestamp-ms": 2}]}"#;
+
+    fn change() -> Change {
+        Change(vec![Update::RemoveRef("old".into()), Update::RemoveSnapshots([2].into())])
+    }
+
+    #[test]
+    fn the_next_metadata_file_keeps_what_it_does_not_understand() {
+        let base = Metadata::parse(BASE.as_bytes()).unwrap();
+        let json = change().next_metadata(&base, BASE.as_bytes(), "v3", 500).unwrap();
+        for kept in ["123456789012345678901234567890.10", r#""novel": 1e400"#, r#""novel": [0.10]"#] {
+            assert!(json.contains(kept), "{kept} is not in {json}");
+        }
+        let next = Metadata::parse(json.as_bytes()).unwrap();
+        assert!(change().is_in(&next) && !change().is_in(&base));
+        assert_eq!(next.snapshots.iter().map(|one| one.snapshot_id).collect::<Vec<_>>(), [1, 3]);
+        assert_eq!(next.snapshot_log.iter().map(|entry| entry.timestamp_ms).collect::<Vec<_>>(), [3]);
+        assert_eq!(next.statistics.iter().map(|file| &file.statistics_path).collect::<Vec<_>>(), ["s3"]);
+        assert_eq!(next.metadata_log.iter().map(|entry| &entry.metadata_file).collect::<Vec<_>>(), ["v2", "v3"]);
+        assert_eq!(next.last_updated_ms, Some(900));
+    }
+
+    #[test]
+    fn a_rest_commit_asserts_the_uuid_and_every_ref() {
+        let expected = json!({
+            "requirements": [
+                {"type": "assert-table-uuid", "uuid": "u"},
+                {"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": 3},
+                {"type": "assert-ref-snapshot-id", "ref": "old", "snapshot-id": 2}],
+            "updates": [
+                {"action": "remove-snapshot-ref", "ref-name": "old"},
+                {"action": "remove-statistics", "snapshot-id": 2},
+                {"action": "remove-snapshots", "snapshot-ids": [2]}]});
+        assert_eq!(change().request(&Metadata::parse(BASE.as_bytes()).unwrap()), expected);
+    }
+}

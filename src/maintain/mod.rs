@@ -1,0 +1,146 @@
+//! Plan in, outcome out. Nothing here knows of Postgres.
+//!
+//! A new kind of maintenance is a module that implements [`Operation`], a line in [`operation`], and a `step` in
+//! `sql/private/recommendation_kinds.sql`. An error marked [lasting](crate::fault) is a refusal; any other is retried.
+
+mod commit;
+mod delete;
+mod expiry;
+mod orphans;
+mod retention;
+mod site;
+
+use anyhow::{Result, anyhow};
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::fault::Lasting;
+pub use crate::probe::PlanFile;
+use crate::probe::sample::Description;
+use crate::storage;
+pub use site::Site;
+
+#[async_trait]
+pub trait Operation: Send + Sync {
+    /// Works out what would change, and changes nothing. An `automatic` plan keeps within auto_apply's limits.
+    async fn plan(&self, site: &Site<'_>, automatic: bool) -> Result<Proposal>;
+
+    /// Does at most what the plan lists. It may be killed anywhere, and is then called again.
+    async fn apply(&self, site: &Site<'_>, plan: &mut Plan) -> Result<Outcome>;
+}
+
+fn operation(kind: &str) -> Result<&'static dyn Operation> {
+    match kind {
+        "cleanup_orphans" => Ok(&orphans::CleanupOrphans),
+        "expire_snapshots" => Ok(&expiry::ExpireSnapshots),
+        _ => Err(anyhow!("this release cannot apply {kind}: upgrade the worker")).lasting(),
+    }
+}
+
+/// A file may be missing only because someone else's expiry has just removed it, so that gets a second try.
+pub async fn plan(site: &Site<'_>, kind: &str, automatic: bool) -> Result<Proposal> {
+    let operation = operation(kind)?;
+    match site.interruptible(operation.plan(site, automatic)).await {
+        Err(error) if storage::is_missing(&error) => site.interruptible(operation.plan(site, automatic)).await,
+        result => result,
+    }
+}
+
+pub async fn apply(site: &Site<'_>, mut plan: Plan) -> Result<Outcome> {
+    let operation = operation(&plan.kind)?;
+    match operation.apply(site, &mut plan).await {
+        Err(error) if storage::is_missing(&error) => operation.apply(site, &mut plan).await,
+        result => result,
+    }
+}
+
+/// One plan's durable record, and the authority to go on with it. Once that is lost, calls fail as `Stopped`.
+#[async_trait]
+pub trait Ledger: Send + Sync {
+    /// What holds for this table now. While planning, this also discards the files added so far.
+    async fn terms(&self, table: &Description) -> Result<Terms>;
+
+    async fn add_files(&self, files: &[PlanFile]) -> Result<()>;
+
+    /// The next planned files that are still to be deleted, in order.
+    async fn pending_files(&self, after_number: i64, at_most: usize) -> Result<Vec<PlanFile>>;
+
+    /// Succeeds only if the job is still this worker's and nothing pauses it. Comes before every change.
+    async fn confirm(&self) -> Result<()>;
+
+    /// Stores what a later run needs if this one dies, and how many snapshots are known to be gone.
+    async fn record_intent(&self, intent: Option<&Value>, removed_snapshots: usize) -> Result<()>;
+
+    async fn record_files(&self, fates: &[Fate]) -> Result<()>;
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Terms {
+    /// The table that the plan is for.
+    pub uuid: Option<String>,
+    pub location: String,
+    /// By the database's clock, which is also the one that advice goes by.
+    pub now: DateTime<Utc>,
+    pub settings: Settings,
+    /// The folders of other tables that overlap this one's location.
+    pub neighbours: Vec<String>,
+}
+
+/// The settings in force that operations use, under their public names.
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct Settings {
+    pub orphan_min_age_days: f64,
+    pub snapshot_retention_days: f64,
+    pub snapshot_min_keep: f64,
+    pub auto_apply_max_files: f64,
+}
+
+/// What an operation would do. Its JSON is what `finish_plan` in `sql/private/` reads.
+#[derive(Debug, Default, Serialize)]
+pub struct Proposal {
+    pub has_work: bool,
+    pub summary: String,
+    /// Comes back as [`Plan::details`].
+    pub details: Value,
+    pub files: i64,
+    pub bytes: i64,
+    pub snapshots: i64,
+    pub needs_force: bool,
+}
+
+/// A stored plan, about to be applied.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Plan {
+    pub kind: String,
+    pub details: Value,
+    /// What an earlier run recorded.
+    pub intent: Option<Value>,
+    pub forced: bool,
+}
+
+/// How an apply ended, besides what became of each file. Its JSON is what `finish_apply` reads.
+#[derive(Debug, Default, Serialize)]
+pub struct Outcome {
+    /// What it did besides deleting files, in a sentence.
+    pub done: Option<String>,
+    /// Why it stopped for good after changing the table.
+    pub error: Option<String>,
+    /// The same, where a person must look before anything else is done: the table is paused.
+    pub alarm: Option<String>,
+}
+
+/// What became of one planned file.
+#[derive(Clone, Debug, Serialize)]
+pub struct Fate {
+    pub number: i64,
+    /// `deleted`, `kept`, `missing` or `failed`.
+    pub state: &'static str,
+    pub error: Option<String>,
+}
+
+/// Refuses, if there is a reason.
+fn refuse_for(reason: Option<String>) -> Result<()> {
+    reason.map_or(Ok(()), |reason| Err(anyhow!(reason)).lasting())
+}

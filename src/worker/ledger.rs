@@ -1,0 +1,114 @@
+//! A plan's record in Postgres, as one attempt at one job sees it.
+
+use anyhow::{Context, Result, anyhow};
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::Worker;
+use super::job::{Ending, error_text, storable};
+use crate::catalog::CatalogConfig;
+use crate::db::queue::Attempt;
+use crate::fault::{self, Lasting, Stopped};
+use crate::maintain::{Fate, Ledger, PlanFile, Terms};
+use crate::probe::{self, sample::Description};
+use crate::storage::location::below;
+
+/// How many unscanned tables are loaded to see where they lie. `plan_terms` sends one more, if there is one.
+const MAX_UNSCANNED: usize = 1000;
+
+pub struct JobLedger<'a> {
+    pub worker: &'a Worker,
+    pub attempt: Attempt,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    #[serde(flatten)]
+    terms: Terms,
+    unlisted_catalog: Option<String>,
+    unscanned: Vec<Unscanned>,
+}
+
+#[derive(Deserialize)]
+struct Unscanned {
+    full_name: String,
+    reference: String,
+    catalog: CatalogConfig,
+}
+
+impl JobLedger<'_> {
+    /// Ends the job with `function` and the operation's result, or with its refusal.
+    pub async fn finish(&self, function: &str, result: Result<Value>) -> Result<Ending> {
+        let (function, argument) = match result {
+            Ok(result) => (function, result),
+            Err(error) if fault::is_lasting(&error) => ("refuse_plan", json!(error_text(&error))),
+            Err(error) => return Err(error),
+        };
+        self.worker.queue.fenced(function, self.attempt, vec![argument]).await.map(Ending::of_write)
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, function: &str, args: Vec<Value>) -> Result<T> {
+        let answer: Option<T> = self.worker.queue.fenced(function, self.attempt, args).await?;
+        answer.ok_or_else(|| Stopped.into())
+    }
+
+    async fn write(&self, function: &str, args: Vec<Value>) -> Result<()> {
+        if self.ask(function, args).await? { Ok(()) } else { Err(Stopped.into()) }
+    }
+
+    async fn roots_of(&self, table: Unscanned) -> Result<Vec<String>> {
+        let loading = async {
+            self.worker.catalogs.get(&table.catalog).await?.load(&serde_json::from_str(&table.reference)?).await
+        };
+        let name = &table.full_name;
+        let loaded = loading.await.with_context(|| format!("{name} may share its location: scan that table first"))?;
+        Ok(loaded.map(|table| probe::describe(&table).roots).unwrap_or_default())
+    }
+}
+
+#[async_trait]
+impl Ledger for JobLedger<'_> {
+    async fn terms(&self, table: &Description) -> Result<Terms> {
+        let Answer { mut terms, unlisted_catalog, unscanned } = self.ask("plan_terms", vec![json!(table)]).await?;
+        if let Some(name) = unlisted_catalog {
+            return Err(anyhow!("the catalog {name} was never listed, and may have a table here: scan it first"))
+                .lasting();
+        }
+        if unscanned.len() > MAX_UNSCANNED {
+            return Err(anyhow!(
+                "over {MAX_UNSCANNED} tables were never scanned, and one may lie here: scan them first"
+            ))
+            .lasting();
+        }
+        let loads: Vec<_> = unscanned.into_iter().map(|table| self.roots_of(table)).collect();
+        let roots: Vec<String> = stream::iter(loads).buffer_unordered(16).try_concat().await?;
+        let here = &terms.location;
+        let overlaps = |root: &String| root == here || below(root, here).is_some() || below(here, root).is_some();
+        terms.neighbours.extend(roots.into_iter().filter(overlaps));
+        Ok(terms)
+    }
+
+    async fn add_files(&self, files: &[PlanFile]) -> Result<()> {
+        self.write("add_plan_files", vec![json!(files)]).await
+    }
+
+    async fn pending_files(&self, after_number: i64, at_most: usize) -> Result<Vec<PlanFile>> {
+        self.ask("pending_files", vec![json!(after_number), json!(at_most)]).await
+    }
+
+    async fn confirm(&self) -> Result<()> {
+        if self.worker.queue.renew(self.attempt).await? { Ok(()) } else { Err(Stopped.into()) }
+    }
+
+    async fn record_intent(&self, intent: Option<&Value>, removed_snapshots: usize) -> Result<()> {
+        self.write("record_intent", vec![json!(intent), json!(removed_snapshots)]).await
+    }
+
+    async fn record_files(&self, fates: &[Fate]) -> Result<()> {
+        let scrubbed = |fate: &Fate| Fate { error: fate.error.as_deref().map(storable), ..*fate };
+        self.write("record_files", vec![json!(fates.iter().map(scrubbed).collect::<Vec<_>>())]).await
+    }
+}
