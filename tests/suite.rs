@@ -5,6 +5,7 @@ mod advice;
 mod catalog_kinds;
 mod command_line;
 mod faults;
+mod incremental;
 mod names;
 mod object_stores;
 mod orphan_detection;

@@ -38,6 +38,7 @@ BEGIN
         last_checkpoint, branch_retention_ms, total_bytes, total_files, total_records, removed_bytes
     FROM jsonb_populate_recordset(NULL::snapshots, sample -> 'snapshots') ON CONFLICT DO NOTHING;
 
+    CALL remember_manifests(id, sample -> 'memo');
     CALL end_job(of_job, 'succeeded',
         CASE WHEN jsonb_typeof(sample -> 'orphans') = 'object' THEN 'deep' ELSE 'quick' END, sample ->> 'deep_error');
     CALL record_check(id, of_job);

@@ -3,7 +3,7 @@
 //! A label is also the partition's identity within its spec: writers encode one value in different ways, but equal
 //! values get equal labels, and different values different ones.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 
 use anyhow::Result;
@@ -14,15 +14,16 @@ use super::avro::{Plan, Type, Value};
 use super::metadata::Metadata;
 
 /// How to write the fields of each of a table's partition specs.
-pub struct Specs(HashMap<i64, Vec<Column>>);
+#[derive(Debug)]
+pub struct Specs(BTreeMap<i64, Vec<Column>>);
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 struct Column {
     name: String,
     format: Format,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Format {
     Plain,
     /// A field that format 1 has dropped. It holds only nulls.

@@ -1,6 +1,6 @@
 //! The quick tier: from the summaries of the current snapshot's manifests to the table's figures.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -15,69 +15,113 @@ use crate::iceberg::Table;
 /// Iceberg's default for `commit.manifest.target-size-bytes`.
 const MANIFEST_TARGET_BYTES: i64 = 8 << 20;
 
-/// The columns of `manifest_partitions`, after the spec and the label.
-const COLUMNS: [fn(&Totals) -> i64; 10] = [
-    |totals| totals.data_files,
-    |totals| totals.data_bytes,
-    |totals| totals.data_records,
-    |totals| totals.small_files,
-    |totals| totals.candidate_files,
-    |totals| totals.candidate_bytes,
-    |totals| totals.delete_files,
-    |totals| totals.delete_bytes,
-    |totals| totals.delete_records,
-    |totals| totals.equality_delete_files,
-];
+/// Past this many partitions, the sums so far go to DuckDB, which can spill them.
+const PARTITIONS_IN_MEMORY: usize = 50_000;
 
+/// A running sum of summaries.
 #[derive(Default)]
 pub struct Tally {
+    /// By spec and content: a rewrite merges manifests only within these groups.
+    groups: BTreeMap<(i64, bool), Group>,
     has_files: bool,
-    outside_files: i64,
-    buckets: [(i64, i64); BUCKETS],
-    /// Manifests and their bytes, by spec and content: a rewrite merges only within these groups.
-    manifests: HashMap<(i64, bool), (i64, i64)>,
+    /// The sums are no longer all here, or one has overflowed.
+    partial: bool,
+}
+
+#[derive(Default)]
+struct Group {
+    /// Without its partitions, which are kept by label.
+    sum: ManifestSummary,
+    partitions: HashMap<String, Totals>,
 }
 
 impl Tally {
-    pub async fn add(&mut self, session: &mut Session, summary: ManifestSummary) -> Result<()> {
-        self.has_files |= !summary.partitions.is_empty();
-        self.outside_files += summary.outside_files;
-        for (total, (files, bytes)) in self.buckets.iter_mut().zip(summary.buckets) {
-            *total = (total.0 + files, total.1.saturating_add(bytes));
+    pub fn add(&mut self, summary: ManifestSummary) {
+        let Group { sum, partitions } = self.groups.entry((summary.spec_id, summary.holds_deletes)).or_default();
+        let mut add = |total: &mut i64, more: i64| {
+            *total = total.saturating_add(more);
+            self.partial |= *total == i64::MAX;
+        };
+        (sum.spec_id, sum.holds_deletes) = (summary.spec_id, summary.holds_deletes);
+        add(&mut sum.manifests, summary.manifests);
+        add(&mut sum.bytes, summary.bytes);
+        add(&mut sum.outside_files, summary.outside_files);
+        for (total, (files, bytes)) in sum.buckets.iter_mut().zip(summary.buckets) {
+            add(&mut total.0, files);
+            add(&mut total.1, bytes);
         }
-        let group = self.manifests.entry((summary.spec_id, summary.holds_deletes)).or_default();
-        *group = (group.0 + 1, group.1 + summary.bytes);
-
-        let rows = &summary.partitions;
-        let mut columns: Vec<ArrayRef> = vec![
-            Arc::new(Int64Array::from_value(summary.spec_id, rows.len())),
-            Arc::new(StringArray::from_iter_values(rows.iter().map(|(label, _)| label))),
-        ];
-        for column in COLUMNS {
-            columns.push(Arc::new(Int64Array::from_iter_values(rows.iter().map(|(_, totals)| column(totals)))));
+        for (label, mut totals) in summary.partitions {
+            let columns = partitions.entry(label).or_default().columns();
+            columns.into_iter().zip(totals.columns()).for_each(|(total, more)| add(total, *more));
         }
-        session.append("manifest_partitions", columns).await
     }
 
-    pub async fn finish(self, session: &mut Session, table: &Table, settings: ProbeSettings) -> Result<FileFacts> {
+    pub async fn make_room(&mut self, session: &mut Session) -> Result<()> {
+        if self.groups.values().map(|group| group.partitions.len()).sum::<usize>() > PARTITIONS_IN_MEMORY {
+            self.partial = true;
+            self.hand_over(session).await?;
+        }
+        Ok(())
+    }
+
+    /// The whole sum, if it is known exactly.
+    pub fn total(&self) -> Option<Vec<ManifestSummary>> {
+        let whole = |group: &Group| {
+            let partitions = group.live().map(|(label, totals)| (label.clone(), *totals)).collect();
+            ManifestSummary { partitions, ..group.sum }
+        };
+        (!self.partial).then(|| self.groups.values().filter(|group| group.sum.manifests > 0).map(whole).collect())
+    }
+
+    async fn hand_over(&mut self, session: &mut Session) -> Result<()> {
+        for group in self.groups.values_mut() {
+            let (labels, mut rows): (Vec<&String>, Vec<Totals>) =
+                group.live().map(|(label, row)| (label, *row)).unzip();
+            let mut columns: Vec<ArrayRef> = vec![
+                Arc::new(Int64Array::from_value(group.sum.spec_id, rows.len())),
+                Arc::new(StringArray::from_iter_values(labels)),
+            ];
+            for index in 0..Totals::default().columns().len() {
+                columns.push(Arc::new(Int64Array::from_iter_values(rows.iter_mut().map(|row| *row.columns()[index]))));
+            }
+            self.has_files |= !rows.is_empty();
+            group.partitions.clear();
+            session.append("manifest_partitions", columns).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn finish(mut self, session: &mut Session, table: &Table, settings: ProbeSettings) -> Result<FileFacts> {
+        self.hand_over(session).await?;
         let by_partition = match self.has_files {
             true => session.query(move |connection| analyse(connection, settings)).await?,
             false => FileFacts::default(),
         };
         let target = table.metadata.properties.number("commit.manifest.target-size-bytes");
         let target = target.unwrap_or(MANIFEST_TARGET_BYTES).max(1);
-        let groups = self.manifests.values();
-        let buckets = self.buckets.into_iter().enumerate().filter(|(_, (files, _))| *files > 0);
+        let total = |of: &dyn Fn(&ManifestSummary) -> i64| {
+            self.groups.values().map(|group| of(&group.sum)).fold(0, i64::saturating_add)
+        };
+        let buckets = (0..BUCKETS).map(|bucket| SizeBucket {
+            min_bytes: bucket_min_bytes(bucket),
+            files: total(&|sum| sum.buckets[bucket].0),
+            bytes: total(&|sum| sum.buckets[bucket].1),
+        });
         Ok(FileFacts {
-            manifests: groups.clone().map(|(count, _)| count).sum(),
-            manifest_bytes: groups.clone().map(|(_, bytes)| bytes).sum(),
-            packed_manifests: groups.map(|(count, bytes)| ((bytes - 1) / target + 1).min(*count)).sum(),
-            outside_files: self.outside_files,
-            size_buckets: buckets
-                .map(|(bucket, (files, bytes))| SizeBucket { min_bytes: bucket_min_bytes(bucket), files, bytes })
-                .collect(),
+            manifests: total(&|sum| sum.manifests),
+            manifest_bytes: total(&|sum| sum.bytes),
+            packed_manifests: total(&|sum| ((sum.bytes - 1) / target + 1).min(sum.manifests)),
+            outside_files: total(&|sum| sum.outside_files),
+            size_buckets: buckets.filter(|bucket| bucket.files > 0).collect(),
             ..by_partition
         })
+    }
+}
+
+impl Group {
+    /// A partition whose manifests have all been taken out is gone.
+    fn live(&self) -> impl Iterator<Item = (&String, &Totals)> {
+        self.partitions.iter().filter(|(_, totals)| **totals != Totals::default())
     }
 }
 

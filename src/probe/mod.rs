@@ -3,6 +3,8 @@
 mod describe;
 mod duck;
 mod files;
+mod measure;
+mod memory;
 mod orphans;
 mod reader;
 pub mod sample;
@@ -14,22 +16,19 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use futures::TryStreamExt;
 use tokio_util::sync::CancellationToken;
 
 use crate::catalog::{Catalog, TableRef};
 use crate::fault::Stopped;
 use crate::iceberg::Table;
-use crate::iceberg::partition::Specs;
 use crate::storage;
 pub use describe::{describe, snapshots};
 use duck::{Engine, Session};
-use files::Tally;
+pub use memory::Memory;
+use orphans::Search;
 pub use orphans::sweep::{PlanFile, Quarry, Reprieve, Sweep};
-use orphans::{Marks, Search};
 use reader::{ManifestList, Reader};
 pub use sample::{ProbeSettings, Sample};
-use summary::ManifestSummary;
 
 /// Below this DuckDB cannot hold one scan's working set, even with everything else spilled.
 const MIN_MEMORY_BYTES: u64 = 128 << 20;
@@ -39,6 +38,7 @@ const MIN_MEMORY_BYTES: u64 = 128 << 20;
 pub struct Prober {
     engine: Arc<Engine>,
     reader: Reader,
+    memory: Option<Memory>,
 }
 
 impl Prober {
@@ -51,7 +51,12 @@ impl Prober {
             MIN_MEMORY_BYTES >> 20
         );
         let engine = Engine::open(memory_limit_bytes / 2, spill_dir)?.into();
-        Ok(Prober { engine, reader: Reader::new(memory_limit_bytes / 8) })
+        Ok(Prober { engine, reader: Reader::new(memory_limit_bytes / 8), memory: None })
+    }
+
+    /// A prober for one table, whose quick scans start from `memory` and whose samples carry a memo for the next.
+    pub fn remembering(&self, memory: Memory) -> Prober {
+        Prober { memory: Some(memory), ..self.clone() }
     }
 
     /// Measures the current snapshot from its manifests.
@@ -143,35 +148,6 @@ impl Prober {
             Some(snapshot) => self.reader.manifest_list(table, snapshot, |_| true).await,
             None => Ok(ManifestList { manifests: Vec::new(), short: None }),
         }
-    }
-
-    /// The quick tier. Given which manifests are older than the listing, the same pass marks their files as reached.
-    async fn measure(
-        &self,
-        session: &mut Session,
-        table: &Table,
-        settings: ProbeSettings,
-        current: &ManifestList,
-        settled: Option<Vec<bool>>,
-    ) -> Result<Sample> {
-        let (paths, specs) = (table.paths.clone(), Specs::of(&table.metadata));
-        let mut summaries = self.reader.manifests(table, current.manifests.clone(), move |manifest, position| {
-            let mut marks = settled.as_ref().map(|settled| Marks::new(settled[position].then_some(position)));
-            let summary = ManifestSummary::of(manifest, &paths, &specs, settings.target_file_bytes, |file, inside| {
-                marks.iter_mut().for_each(|marks| marks.add(file.path, inside));
-            })?;
-            Ok((summary, marks))
-        });
-        let mut tally = Tally::default();
-        while let Some((summary, marks)) = summaries.try_next().await? {
-            tally.add(session, summary).await?;
-            if let Some(marks) = marks {
-                marks.store(session).await?;
-            }
-        }
-        let files = tally.finish(session, table, settings).await?;
-        let snapshots = describe::snapshots(&table.metadata);
-        Ok(Sample { description: describe(table), snapshots, files, orphans: None, deep_error: None })
     }
 }
 

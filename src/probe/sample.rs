@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::memory::Memo;
+
 /// The settings that a probe itself uses. Every other setting is applied in SQL.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ProbeSettings {
@@ -151,4 +153,6 @@ pub struct Sample {
     pub orphans: Option<OrphanFacts>,
     /// Names the file that stopped the deep tier.
     pub deep_error: Option<String>,
+    /// What to keep for the next quick scan; `None` to keep nothing.
+    pub memo: Option<Memo>,
 }

@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use crate::iceberg::manifest::{Content, LiveFile, Manifest};
 use crate::iceberg::partition::Specs;
@@ -14,10 +15,12 @@ use crate::iceberg::paths::Paths;
 const FIRST_BUCKET_BYTES: i64 = 64 << 10;
 pub const BUCKETS: usize = 12;
 
-#[derive(Debug, Default)]
+/// Of one manifest, or the sum of several with the same spec and content.
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ManifestSummary {
     pub spec_id: i64,
     pub holds_deletes: bool,
+    pub manifests: i64,
     pub bytes: i64,
     pub outside_files: i64,
     /// Data files and their bytes, by size.
@@ -25,8 +28,8 @@ pub struct ManifestSummary {
     pub partitions: Vec<(String, Totals)>,
 }
 
-/// One partition's live files in one manifest: a row of `manifest_partitions` in `sql/probes/tables.sql`.
-#[derive(Debug, Default)]
+/// Some of one partition's live files: a row of `manifest_partitions` in `sql/probes/tables.sql`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Totals {
     pub data_files: i64,
     pub data_bytes: i64,
@@ -50,7 +53,8 @@ impl ManifestSummary {
         mut also: impl FnMut(&LiveFile, Option<&str>),
     ) -> Result<ManifestSummary> {
         let (spec_id, holds_deletes) = (manifest.spec_id(), manifest.listed.holds_deletes);
-        let mut summary = ManifestSummary { spec_id, holds_deletes, bytes: manifest.bytes, ..Default::default() };
+        let mut summary =
+            ManifestSummary { spec_id, holds_deletes, manifests: 1, bytes: manifest.bytes, ..Default::default() };
         let mut partitions: HashMap<Box<[u8]>, Totals> = HashMap::new();
         manifest.for_each_live(|file| {
             match partitions.get_mut(file.partition) {
@@ -70,9 +74,34 @@ impl ManifestSummary {
         summary.partitions = labelled.collect::<Result<_>>()?;
         Ok(summary)
     }
+
+    /// What takes this summary back out of a sum.
+    pub fn negated(mut self) -> ManifestSummary {
+        let buckets = self.buckets.iter_mut().flat_map(|(files, bytes)| [files, bytes]);
+        let partitions = self.partitions.iter_mut().flat_map(|(_, totals)| totals.columns());
+        let counts = [&mut self.manifests, &mut self.bytes, &mut self.outside_files];
+        counts.into_iter().chain(buckets).chain(partitions).for_each(|value| *value = value.saturating_neg());
+        self
+    }
 }
 
 impl Totals {
+    /// In the order of `manifest_partitions`.
+    pub fn columns(&mut self) -> [&mut i64; 10] {
+        [
+            &mut self.data_files,
+            &mut self.data_bytes,
+            &mut self.data_records,
+            &mut self.small_files,
+            &mut self.candidate_files,
+            &mut self.candidate_bytes,
+            &mut self.delete_files,
+            &mut self.delete_bytes,
+            &mut self.delete_records,
+            &mut self.equality_delete_files,
+        ]
+    }
+
     fn add(&mut self, file: &LiveFile, target_file_bytes: i64) {
         if file.content != Content::Data {
             self.delete_files += 1;
