@@ -13,6 +13,7 @@ else
   set -- "$@" --skip conformance
 fi
 
+need_command chromedriver chromium-driver # It brings Chromium.
 scripts/services.sh install
 read -ra stopped <<<"$(scripts/services.sh status | awk '$2 == "down" { printf "%s ", $1 }')"
 if ((${#stopped[@]})); then trap 'scripts/services.sh down "${stopped[@]}"' EXIT; fi

@@ -14,6 +14,7 @@ mod options;
 mod probe;
 mod secret;
 mod storage;
+mod ui;
 mod units;
 mod worker;
 

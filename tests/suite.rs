@@ -4,6 +4,8 @@ mod access;
 mod advice;
 mod catalog_kinds;
 mod command_line;
+mod dashboard;
+mod dashboard_access;
 mod faults;
 mod incremental;
 mod names;

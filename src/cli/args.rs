@@ -113,6 +113,8 @@ pub enum Command {
     Policy(PolicyCommand),
     /// Take jobs from the queue and fire the schedule
     Worker(WorkerArgs),
+    /// Serve the dashboard
+    Ui(UiArgs),
     /// Install or upgrade icepatrol's schemas in the database
     Migrate,
     /// Reach or stop the private Postgres
@@ -218,6 +220,22 @@ pub struct WorkerArgs {
     /// How often an idle worker looks at the queue [default: 1s]
     #[arg(long, env = "ICEPATROL_POLL", value_name = "TIME", value_parser = units::parse_duration)]
     pub poll: Option<Duration>,
+}
+
+#[derive(Args)]
+pub struct UiArgs {
+    /// Where to serve it. Anywhere but loopback needs --token
+    #[arg(long, env = "ICEPATROL_UI_LISTEN", value_name = "ADDR", value_parser = address, default_value = "127.0.0.1:8642")]
+    pub listen: SocketAddr,
+    /// A secret of 16 or more characters that visitors sign in with
+    #[arg(long, env = "ICEPATROL_UI_TOKEN", hide_env_values = true)]
+    pub token: Option<String>,
+    /// A host name that it is reached by, as behind a reverse proxy; localhost and IP addresses always work
+    #[arg(long = "allow-host", env = "ICEPATROL_UI_ALLOW_HOSTS", value_name = "NAME", value_delimiter = ',')]
+    pub allow_hosts: Vec<String>,
+    /// Let the worker that runs inside it, with the private database, change tables
+    #[arg(long)]
+    pub allow_apply: bool,
 }
 
 #[derive(Subcommand)]

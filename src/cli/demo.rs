@@ -52,8 +52,9 @@ fn print_next_steps() {
     let program = output::shell_word(&std::env::args().next().unwrap_or_else(|| "icepatrol".to_owned()));
     output::heading("Next");
     let steps = [
+        ("Open the dashboard:", format!("{program} ui")),
         ("Query it in SQL:", format!("psql \"$({program} db url)\" -c 'TABLE icepatrol.namespace_health'")),
         ("Scan your own:", format!("{program} scan /path/to/warehouse")),
     ];
-    steps.iter().for_each(|(what, command)| say!("  {what:<20}{command}"));
+    steps.iter().for_each(|(what, command)| say!("  {what:<21}{command}"));
 }

@@ -14,6 +14,7 @@ mod policy;
 mod scan;
 mod show;
 mod status;
+mod ui;
 mod work;
 
 use std::process::ExitCode;
@@ -77,6 +78,7 @@ async fn run(cli: Cli) -> Result<ExitCode> {
         Command::Catalog(command) => catalog::run(&session().await?, command).await?,
         Command::Policy(command) => policy::run(&session().await?, command).await?,
         Command::Worker(args) => work::serve(url, args).await?,
+        Command::Ui(args) => ui::serve(url, args).await?,
         Command::Migrate => connect::migrate(url).await?,
         Command::Db(DbCommand::Url) => connect::print_url(url).await?,
         Command::Db(DbCommand::Stop) => connect::stop()?,

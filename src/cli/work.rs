@@ -51,7 +51,7 @@ pub async fn work_off(db: &Db, request: i64, resources: &Resources, allow_apply:
     result
 }
 
-fn options(resources: &Resources, mode: Mode, allow_apply: bool) -> Options {
+pub fn options(resources: &Resources, mode: Mode, allow_apply: bool) -> Options {
     Options {
         concurrency: resources.concurrency.map_or(16, usize::from),
         memory_limit: resources.memory_limit.unwrap_or(512 << 20),

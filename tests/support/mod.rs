@@ -1,5 +1,7 @@
 //! What the tests share: a database and a folder each, the binary, and the independent writers.
 
+pub mod browser;
+pub mod dashboard;
 mod env;
 pub mod process;
 pub mod relay;

@@ -1,0 +1,230 @@
+//! What every request passes through: the Host check, the token, CSRF protection and the security headers.
+
+use std::net::SocketAddr;
+
+use anyhow::{Result, bail};
+use askama::Template;
+use aws_lc_rs::hmac;
+use axum::body::{Body, to_bytes};
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Redirect, Response};
+use chrono::Utc;
+use subtle::ConstantTimeEq;
+use url::{Host, Url};
+
+use super::App;
+use super::form::{Fields, Form, Retry, local_path};
+use super::page::{Problem, cookie, render};
+
+const MIN_TOKEN_CHARS: usize = 16;
+const MAX_FORM_BYTES: usize = 256 << 10;
+const SESSION_COOKIE: &str = "icepatrol_session";
+const SESSION_SECONDS: i64 = 7 * 86_400;
+const HEADERS: [(&str, &str); 4] = [
+    ("content-security-policy", "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+pub struct Guard {
+    token: Option<String>,
+    /// The token if there is one, so that replicas accept each other's sessions and forms.
+    key: hmac::Key,
+    hosts: Vec<Host>,
+}
+
+#[derive(Template)]
+#[template(path = "login.html")]
+struct Login<'a> {
+    back: &'a str,
+    refused: bool,
+}
+
+impl Guard {
+    pub fn new(listen: SocketAddr, token: Option<&str>, hosts: &[String]) -> Result<Guard> {
+        let token = token.map(str::trim).filter(|token| !token.is_empty());
+        let advice = "set ICEPATROL_UI_TOKEN or --token to a secret such as the output of `openssl rand -hex 16`";
+        match token {
+            None if !listen.ip().is_loopback() => {
+                bail!("other machines can reach {listen}, so it needs a token: {advice}")
+            }
+            Some(token) if token.chars().count() < MIN_TOKEN_CHARS => {
+                bail!("the token has fewer than {MIN_TOKEN_CHARS} characters: {advice}")
+            }
+            _ => {}
+        }
+        let mut allowed = vec![Host::Domain("localhost".to_owned())];
+        for name in hosts.iter().map(|name| name.trim()).filter(|name| !name.is_empty()) {
+            match host_of(name.split_once("://").map_or(name, |(_, rest)| rest)) {
+                Some(host) if !name.contains('*') => allowed.push(host),
+                _ => bail!("--allow-host {name:?} is not a host name: write one such as health.example.com"),
+            }
+        }
+        let random: [u8; 32] = rand::random();
+        let key = hmac::Key::new(hmac::HMAC_SHA256, token.map_or(&random[..], str::as_bytes));
+        Ok(Guard { token: token.map(str::to_owned), key, hosts: allowed })
+    }
+
+    pub fn has_token(&self) -> bool {
+        self.token.is_some()
+    }
+
+    /// What every form carries. Another site can neither read nor compute it.
+    pub fn csrf(&self) -> String {
+        self.sign("csrf")
+    }
+
+    fn sign(&self, message: &str) -> String {
+        hmac::sign(&self.key, message.as_bytes()).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
+    fn session(&self, ends: i64) -> String {
+        format!("{ends}.{}", self.sign(&format!("session {ends}")))
+    }
+
+    /// DNS rebinding needs a name, so an IP address is always safe.
+    fn knows_host(&self, headers: &HeaderMap) -> bool {
+        host_of(text(headers, "host"))
+            .is_some_and(|host| !matches!(host, Host::Domain(_)) || self.hosts.contains(&host))
+    }
+
+    fn is_token(&self, typed: &str) -> bool {
+        self.token.as_ref().is_none_or(|token| same(token, typed.trim()))
+    }
+
+    fn is_signed_in(&self, headers: &HeaderMap) -> bool {
+        let session = cookie(headers, SESSION_COOKIE).unwrap_or_default();
+        let ends = session.split('.').next().and_then(|ends| ends.parse().ok()).unwrap_or(0);
+        ends > Utc::now().timestamp() && same(session, &self.session(ends))
+            || self.is_token(text(headers, "authorization").strip_prefix("Bearer ").unwrap_or_default())
+    }
+}
+
+pub(super) async fn check(State(app): State<App>, request: Request, next: Next) -> Response {
+    let mut response = admit(&app, request, next).await.unwrap_or_else(IntoResponse::into_response);
+    for (name, value) in HEADERS {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}
+
+async fn admit(app: &App, request: Request, next: Next) -> Result<Response, Problem> {
+    let (guard, path) = (&app.guard, request.uri().path());
+    let reads = matches!(*request.method(), Method::GET | Method::HEAD);
+    if reads && (path == "/healthz" || path.starts_with("/assets/")) {
+        return Ok(next.run(request).await);
+    }
+    if !guard.knows_host(request.headers()) {
+        let host = text(request.headers(), "host");
+        let advice = format!("To serve the dashboard under this name, start it with --allow-host {host}.");
+        return Err(Problem::new(StatusCode::MISDIRECTED_REQUEST, "Unknown host name", advice));
+    }
+    if !reads {
+        return change(app, request, next).await;
+    }
+    if !guard.is_signed_in(request.headers()) {
+        return ask_for_token(&request.uri().to_string(), false);
+    }
+    dress(next.run(request).await)
+}
+
+async fn change(app: &App, request: Request, next: Next) -> Result<Response, Problem> {
+    let guard = &app.guard;
+    let (parts, body) = request.into_parts();
+    let forged = || {
+        let advice = "Nothing was changed. The form came from another site, or from before the dashboard was \
+                      restarted. Go back, reload the page and try again.";
+        Problem::new(StatusCode::FORBIDDEN, "This form is out of date", advice)
+    };
+    if !matches!(text(&parts.headers, "sec-fetch-site"), "" | "same-origin" | "none") {
+        return Err(forged());
+    }
+    let body = to_bytes(body, MAX_FORM_BYTES).await.map_err(|_| {
+        let advice = format!("A form may hold {} KiB. Go back and shorten it.", MAX_FORM_BYTES >> 10);
+        Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "This form is too large", advice)
+    })?;
+    let fields = Fields::parse(&body);
+    let back = local_path(fields.get("back")).to_owned();
+
+    match parts.uri.path() {
+        "/login" if guard.is_token(fields.get("token")) => {
+            let session = guard.session(Utc::now().timestamp() + SESSION_SECONDS);
+            return Ok(set_session(&parts.headers, &session, SESSION_SECONDS, &back));
+        }
+        "/login" => return ask_for_token(&back, true),
+        _ if !guard.is_signed_in(&parts.headers) => return ask_for_token(&back, false),
+        _ if !same(fields.get("csrf"), &guard.csrf()) => return Err(forged()),
+        "/logout" => return Ok(set_session(&parts.headers, "", 0, "/")),
+        _ => {}
+    }
+
+    let mut request = Request::from_parts(parts, Body::empty());
+    request.extensions_mut().insert(Form { db: app.db.clone(), fields: fields.clone() });
+    let mut response = next.clone().run(request).await;
+    let Some(refused) = response.extensions_mut().remove() else { return dress(response) };
+
+    let mut again = Request::new(Body::empty());
+    *again.uri_mut() = back.parse().unwrap_or_else(|_| Uri::from_static("/"));
+    again.extensions_mut().insert(Retry { typed: fields, refused });
+    let mut page = dress(next.run(again).await)?;
+    if page.status().is_success() {
+        *page.status_mut() = response.status();
+    }
+    Ok(page)
+}
+
+/// Turns the router's own bare refusals, such as of an id that is no number, into a page.
+fn dress(response: Response) -> Result<Response, Problem> {
+    let is_page = text(response.headers(), header::CONTENT_TYPE.as_str()).starts_with("text/html");
+    match response.status() {
+        status if is_page || !status.is_client_error() => Ok(response),
+        status @ StatusCode::METHOD_NOT_ALLOWED => {
+            Err(Problem::new(status, "This address is not a page", "It only receives a form. Nothing was changed."))
+        }
+        _ => Err(Problem::not_found("There is no page at this address.")),
+    }
+}
+
+fn ask_for_token(back: &str, refused: bool) -> Result<Response, Problem> {
+    let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
+    Ok((StatusCode::UNAUTHORIZED, challenge, render(&Login { back, refused })?).into_response())
+}
+
+fn set_session(headers: &HeaderMap, session: &str, seconds: i64, then: &str) -> Response {
+    let secure = if text(headers, "origin").starts_with("https:") { "; Secure" } else { "" };
+    let cookie = format!("{SESSION_COOKIE}={session}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}");
+    ([(header::SET_COOKIE, cookie)], Redirect::to(then)).into_response()
+}
+
+fn host_of(authority: &str) -> Option<Host> {
+    Some(Url::parse(&format!("http://{authority}")).ok()?.host()?.to_owned())
+}
+
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+fn same(left: &str, right: &str) -> bool {
+    left.as_bytes().ct_eq(right.as_bytes()).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_session_ends_and_cannot_be_extended() {
+        let guard = Guard::new(([127, 0, 0, 1], 0).into(), Some("sixteen characters"), &[]).unwrap();
+        let admits = |session: String| {
+            let cookies = format!("other=1; {SESSION_COOKIE}={session}").parse().unwrap();
+            guard.is_signed_in(&HeaderMap::from_iter([(header::COOKIE, cookies)]))
+        };
+        let (past, future) = (Utc::now().timestamp() - 1, Utc::now().timestamp() + 3600);
+        assert!(admits(guard.session(future)));
+        assert!(!admits(guard.session(past)));
+        assert!(!admits(guard.session(past).replace(&past.to_string(), &future.to_string())));
+    }
+}

@@ -1,0 +1,102 @@
+//! The dashboard. It reads the public views and calls the public functions, so it can do only what its login can.
+//!
+//! A GET handler takes a [`frame::Frame`] and renders a file of `templates/`. A POST handler takes a [`form::Form`],
+//! which only [`guard`] hands out, and ends in a redirect or in the same page with the error beside its field.
+
+mod catalogs;
+mod chart;
+mod feed;
+mod form;
+mod frame;
+mod guard;
+mod listing;
+mod overview;
+mod page;
+mod plans;
+mod policy;
+mod scanning;
+mod show;
+mod table;
+mod tables;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::http::header;
+use axum::routing::{get, post};
+use axum::{Router, middleware};
+pub use guard::Guard;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::db::Db;
+
+const CONNECTIONS: u32 = 8;
+const QUERY_LIMIT: Duration = Duration::from_secs(300);
+
+/// Path, media type and content.
+const ASSETS: [(&str, &str, &str); 3] = [
+    (
+        "/assets/style.css",
+        "text/css; charset=utf-8",
+        concat!(include_str!("../../templates/assets/base.css"), include_str!("../../templates/assets/parts.css")),
+    ),
+    ("/assets/app.js", "text/javascript; charset=utf-8", include_str!("../../templates/assets/app.js")),
+    ("/assets/icon.svg", "image/svg+xml", include_str!("../../templates/assets/icon.svg")),
+];
+
+#[derive(Clone)]
+struct App {
+    db: Db,
+    guard: Arc<Guard>,
+    /// This process runs a worker too, which changes the advice on how to get one.
+    has_worker: bool,
+}
+
+pub async fn serve(
+    socket: TcpListener,
+    db: &Db,
+    guard: Guard,
+    has_worker: bool,
+    shutdown: CancellationToken,
+) -> Result<()> {
+    let app = App { db: db.separate(CONNECTIONS, QUERY_LIMIT), guard: Arc::new(guard), has_worker };
+    // The guard sits outside the routing, so that it can answer a refused POST with another route's page.
+    let guarded = Router::new()
+        .fallback_service(routes().with_state(app.clone()))
+        .layer(middleware::from_fn_with_state(app, guard::check));
+    Ok(axum::serve(socket, guarded).with_graceful_shutdown(shutdown.cancelled_owned()).await?)
+}
+
+fn routes() -> Router<App> {
+    let pages = Router::new()
+        .route("/", get(overview::page))
+        .route("/namespaces", get(overview::namespaces))
+        .route("/tables", get(tables::page))
+        .route("/tables/{id}", get(table::page))
+        .route("/recommendations", get(feed::page))
+        .route("/recommendations/{id}/dismiss", post(feed::dismiss))
+        .route("/recommendations/{id}/reopen", post(feed::reopen))
+        .route("/plans", get(plans::list).post(plans::create))
+        .route("/plans/{id}", get(plans::page))
+        .route("/plans/{id}/apply", post(plans::apply))
+        .route("/plans/{id}/cancel", post(plans::cancel))
+        .route("/scans", post(scanning::scan_now))
+        .route("/scans/{id}", get(scanning::progress))
+        .route("/scans/{id}/cancel", post(scanning::cancel))
+        .route("/admin", get(scanning::page))
+        .route("/admin/schedule", post(scanning::set_schedule))
+        .route("/admin/pause", post(scanning::pause))
+        .route("/admin/resume", post(scanning::resume))
+        .route("/admin/policy", get(policy::page).post(policy::save))
+        .route("/admin/overrides", post(policy::add_override))
+        .route("/admin/overrides/remove", post(policy::remove_override))
+        .route("/admin/catalogs", get(catalogs::page).post(catalogs::add))
+        .route("/admin/catalogs/remove", post(catalogs::remove))
+        .route("/healthz", get("ok\n"));
+    ASSETS.into_iter().fold(pages, |routes, (path, media_type, content)| {
+        let headers = [(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, "max-age=300")];
+        routes.route(path, get((headers, content)))
+    })
+}
