@@ -2,6 +2,7 @@
 
 mod access;
 mod advice;
+mod bi;
 mod catalog_kinds;
 mod command_line;
 mod dashboard;

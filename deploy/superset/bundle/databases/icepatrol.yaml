@@ -1,0 +1,11 @@
+database_name: icepatrol
+sqlalchemy_uri: postgresql://analyst:XXXXXXXXXX@localhost:5432/icepatrol
+expose_in_sqllab: true
+allow_run_async: false
+allow_ctas: false
+allow_cvas: false
+allow_dml: false
+allow_file_upload: false
+extra: {}
+uuid: aaeb0797-0830-5b5e-9998-d53850534623
+version: 1.0.0
