@@ -30,6 +30,8 @@ MIB = 1 << 20
 COLUMNS = 20
 BLOCK_BYTES = 64_000
 
+compress: Callable[[bytes], bytes] = functools.partial(zlib.compress, wbits=-15)
+
 
 def field(name: str, field_id: int, kind: Any) -> Json:
     return {"name": name, "field-id": field_id, "type": kind}
@@ -137,7 +139,7 @@ def manifest_bytes(entries: list[bytes]) -> bytes:
     per_block = BLOCK_BYTES // len(entries[0]) + 1
     for start in range(0, len(entries), per_block):
         block = entries[start:start + per_block]
-        packed = zlib.compress(b"".join(block), wbits=-15)
+        packed = compress(b"".join(block))
         out += [long(len(block)), long(len(packed)), packed, sync]
     return b"".join(out)
 

@@ -1,0 +1,121 @@
+"""One large table at a time."""
+
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+
+import peers
+import synth
+import tables
+from harness import Bench, Scan, agree, deployment, report, timed
+from relay import Relay
+
+
+def first_scan(bench: Bench, table: Path, tier: str, runs: int) -> tuple[Scan, float, peers.Totals]:
+    """The median of some scans, each by a new worker on a new database; then its peak memory and its answer."""
+    results = []
+    for _ in range(runs):
+        with deployment(bench) as deployed:
+            deployed.add(table)
+            deployed.start_workers()
+            results.append((deployed.scan(tier), deployed.peak_mib(), deployed.totals()))
+            if tier == "deep":
+                agree("the table's writer", deployed.value("SELECT orphan_files FROM icepatrol.table_health"), 0)
+    return sorted(results, key=lambda result: result[0].seconds)[runs // 2]
+
+
+def against_peers(bench: Bench, table: Path) -> None:
+    floor = peers.inflate_cpu_seconds(table)  # This also brings the manifests into the page cache, for everyone.
+    scan, memory, ours = first_scan(bench, table, "quick", 3)
+    report(f"icepatrol, {ours[0]:,} files", f"{scan.seconds:.2f} s, {memory:.0f} MiB", "512 MiB", memory < 512)
+    ratio = scan.worker_cpu / floor
+    report("its CPU, over inflating alone", f"{scan.worker_cpu:.2f} s / {floor:.2f} s = {ratio:.2f}", "2", ratio <= 2)
+
+    duck, paths, warm_up = peers.duck(), peers.manifests(table), peers.Trino(tables.with_100_000_files(bench))
+    for _ in range(3):
+        warm_up.files()
+    others: dict[str, Callable[[], peers.Totals]] = {
+        "DuckDB read_avro": lambda: peers.read_avro(duck, paths),
+        "DuckDB iceberg_metadata": lambda: peers.iceberg_metadata(duck, table),
+        "Trino $files, warm": peers.Trino(table).files,
+        "PyIceberg, on every core": lambda: peers.pyiceberg([table]),
+    }
+    for name, count in others.items():
+        seconds, theirs = timed(count)
+        agree(name, ours[: len(theirs)], theirs)
+        report(name, f"{seconds:.1f} s = {seconds / scan.seconds:.1f}x", "10x", seconds >= 10 * scan.seconds)
+
+
+def million(bench: Bench) -> None:
+    against_peers(bench, tables.big(bench, 1_000_000))
+
+
+def real_writer(bench: Bench) -> None:
+    against_peers(bench, tables.written_by_java(bench))
+
+
+def small_commit(bench: Bench) -> None:
+    table = tables.big(bench, 1_000_000)
+    writer, before = tables.writer_of(table), set(table.glob("metadata/*"))
+    with deployment(bench) as deployed:
+        deployed.add(table)
+        deployed.start_workers()
+        first, later = deployed.scan(), []
+        try:
+            for run in range(1, 6):
+                deployed.stop_workers()
+                deployed.start_workers()
+                writer.commit([(7, synth.MIB)] * 10)
+                writer.save()
+                later.append(deployed.scan(target="lake.default.t").seconds)
+                agree("the table's writer", deployed.totals()[0], 1_000_000 + 10 * run)
+        finally:
+            for path in set(table.glob("metadata/*")) - before:
+                path.unlink()
+            (table / "metadata/version-hint.text").write_text("1")
+        seconds = statistics.median(later)
+        share = seconds / first.seconds
+        report("after a commit, on a new worker", f"{seconds:.3f} s / {first.seconds:.2f} s = {share:.3f}", "0.1", share < 0.1)
+        kept = deployed.value("SELECT sum(octet_length(summary)) FROM icepatrol_private.manifest_summaries")
+        report("kept in Postgres for it", f"{kept / synth.MIB:.1f} MiB")
+
+
+def ten_million(bench: Bench) -> None:
+    small, large = tables.big(bench, 1_000_000), tables.big(bench, 10_000_000)
+    for tier in ["quick", "deep"]:
+        one = first_scan(bench, small, tier, 3)[0]
+        # The faster of two, because the first also fills the page cache.
+        ten, memory, totals = min((first_scan(bench, large, tier, 1) for _ in range(2)), key=lambda run: run[0].seconds)
+        agree("the table's writer", totals[0], 10_000_000)
+        ratio = ten.seconds / one.seconds
+        report(f"{tier}: ten million over one", f"{ten.seconds:.1f} s / {one.seconds:.2f} s = {ratio:.1f}", "12", ratio <= 12)
+        report(f"{tier}: peak resident memory", f"{memory:.0f} MiB", "1 GiB", memory < 1024)
+
+
+def orphan_removal(bench: Bench) -> None:
+    table = tables.with_100_000_files(bench)
+    everything = set(table.rglob("*"))
+
+    def remove(work: Callable[[], object]) -> float:
+        tables.scatter_strays(table)
+        seconds, _ = timed(work)
+        agree("what is left", set(table.rglob("*")) ^ everything, set())
+        return seconds
+
+    with deployment(bench) as deployed:
+        deployed.run("scan", str(table), "--name", "lake", "--quick")
+        ours = min(remove(lambda: deployed.run("apply", "lake", "cleanup_orphans", "--yes")) for _ in range(2))
+    trino = peers.Trino(table)
+    theirs = min(remove(lambda: trino.run("ALTER TABLE t EXECUTE remove_orphan_files")) for _ in range(2))
+    report("icepatrol apply: plan, delete and rescan", f"{ours:.2f} s")
+    report("Trino remove_orphan_files, warm", f"{theirs:.1f} s = {theirs / ours:.1f}x", "3x", theirs >= 3 * ours)
+
+
+def many_snapshots(bench: Bench) -> None:
+    source, relay = tables.in_bucket(bench, "snapshots", 1, 5_000, 20), Relay(0)
+    with deployment(bench) as deployed:
+        deployed.add(source, options=relay.options)
+        deployed.start_workers()
+        scan, reads = deployed.scan("deep"), relay.reads("-m0.avro")
+        figure = f"{sum(reads):,} fetches of {len(reads):,} manifests in {scan.seconds:.1f} s"
+        report("deep scan of 5,000 snapshots", figure, "each once", reads == [1] * 5_000)

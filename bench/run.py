@@ -1,0 +1,43 @@
+#!/usr/bin/env python3
+"""Runs icepatrol and its peers on the same tables, checks that they agree, and prints each figure by its target.
+
+    run.py BINARY FOLDER [ROW ...]
+
+FOLDER keeps the generated tables between runs. `make bench` starts the services that this needs.
+"""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import database
+import fleet
+import large
+from harness import Bench
+
+ROWS: dict[str, Callable[[Bench], None]] = {
+    "million": large.million,
+    "real": large.real_writer,
+    "commit": large.small_commit,
+    "ten-million": large.ten_million,
+    "orphans": large.orphan_removal,
+    "snapshots": large.many_snapshots,
+    "fleet": fleet.small_tables,
+    "latency": fleet.slow_storage,
+    "scan-now": fleet.scan_now,
+    "mixed": fleet.beside_a_huge_table,
+    "views": database.views,
+    "queue": database.queue,
+}
+
+
+def main(arguments: list[str]) -> None:
+    if len(arguments) < 2 or not set(arguments[2:]) <= set(ROWS):
+        sys.exit(f"{__doc__}\nRows: {' '.join(ROWS)}")
+    for row in arguments[2:] or ROWS:
+        print(f"\n{row}", flush=True)
+        ROWS[row](Bench(Path(arguments[0]).absolute(), Path(arguments[1]).absolute()))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
