@@ -9,12 +9,10 @@ BEGIN
     r.fires := false;
     IF a.data_bytes < a.growth_min_bytes THEN RETURN r; END IF;
 
-    SELECT data_bytes INTO was FROM samples
-    WHERE table_id = a.table_id AND sampled_at <= start ORDER BY sampled_at DESC LIMIT 1;
-    IF was IS NULL THEN
-        SELECT total_bytes INTO was FROM snapshots
-        WHERE table_id = a.table_id AND in_current_lineage AND committed_at <= start ORDER BY committed_at DESC LIMIT 1;
-    END IF;
+    was := coalesce(
+        (SELECT data_bytes FROM samples WHERE table_id = a.table_id AND sampled_at <= start ORDER BY sampled_at DESC LIMIT 1),
+        (SELECT total_bytes FROM snapshots
+            WHERE table_id = a.table_id AND in_current_lineage AND committed_at <= start ORDER BY committed_at DESC LIMIT 1));
     IF was IS NULL THEN
         IF a.existed_at > start THEN RETURN r; END IF;
         -- The table is older than the window, but nothing that old is left: the earliest known size stands in.

@@ -1,6 +1,9 @@
+-- In batches, because judge holds a batch's verdicts and advice in memory.
 CREATE OR REPLACE FUNCTION judge_scope(s scope) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    ids bigint[] := ARRAY(SELECT tables_in(s));
+    ids bigint[];
 BEGIN
-    CALL judge(ids);
+    FOR ids IN SELECT array_agg(id) FROM tables_in(s) WITH ORDINALITY t(id, n) GROUP BY n / 500 ORDER BY n / 500 LOOP
+        CALL judge(ids);
+    END LOOP;
 END $$;
