@@ -1,13 +1,14 @@
 -- Keeps a plan in step with its job, whatever puts that back in the queue or ends it early.
 CREATE OR REPLACE FUNCTION follow_job() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    ending text;
 BEGIN
     IF NEW.state = 'queued' THEN
         UPDATE plans SET state = 'queued' WHERE plan_id = NEW.plan_id AND state = 'applying';
     ELSE
-        CALL end_plan(NEW, CASE
-            WHEN NEW.state = 'failed' THEN 'failed'
-            WHEN (SELECT expires_at <= now() FROM plans WHERE plan_id = NEW.plan_id) THEN 'expired'
-            ELSE 'cancelled' END, coalesce(NEW.note, NEW.error, NEW.state));
+        SELECT CASE WHEN NEW.state = 'failed' THEN 'failed' WHEN expires_at <= now() THEN 'expired' ELSE 'cancelled' END
+        INTO ending FROM plans WHERE plan_id = NEW.plan_id;
+        CALL end_plan(NEW, ending, coalesce(NEW.note, NEW.error, NEW.state));
     END IF;
     RETURN NULL;
 END $$;
