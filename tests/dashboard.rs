@@ -241,6 +241,29 @@ async fn tables_are_searched_sorted_and_paged() {
 }
 
 #[tokio::test]
+async fn what_could_not_be_read_is_said_and_never_scored() {
+    let env = Env::new().await;
+    std::fs::create_dir_all(env.path("lake/db/t/metadata")).unwrap();
+    std::fs::write(env.path("lake/db/t/metadata/v1.metadata.json"), "{").unwrap();
+    env.ok(&["scan", &env.path("lake")]).await;
+    env.ok(&["catalog", "add", "gone", &env.path("nowhere"), "--no-check"]).await;
+    env.refused(&["scan", "gone"]).await;
+    let ui = Dashboard::start(env.command(&["ui"])).await;
+
+    let overview = ui.page("/").await;
+    for text in ["The last scan failed on", "nowhere does not exist", "Nothing has been measured yet", "Unknown"] {
+        assert!(overview.contains(text), "{text}");
+    }
+    assert!(ui.page("/tables?show=error").await.contains(r#"<span class="bad">Scan failed"#));
+    let table = ui.page(&format!("/tables/{}", env.health("lake.db.t").await["table_id"])).await;
+    assert!(table.contains("v1.metadata.json") && table.contains("has not been measured") && !table.contains("of 100"));
+
+    env.exec("DROP VIEW icepatrol.workers CASCADE").await;
+    let broken = send(ui.get("/")).await;
+    assert!(broken.status == 500 && broken.body.contains("icepatrol migrate"), "{}", broken.body);
+}
+
+#[tokio::test]
 async fn with_the_private_database_it_works_its_own_jobs_and_applies_only_if_allowed() {
     let home = Home::new();
     let mut ui = Dashboard::start(home.command(&["ui"])).await;

@@ -114,7 +114,7 @@ impl Line {
             area,
             summary: match last.cmp(&first) {
                 _ if known.len() == 1 => "The trend fills in as scans go on".to_owned(),
-                std::cmp::Ordering::Equal => format!("{}, as on {since}", unit.text(last)),
+                std::cmp::Ordering::Equal => format!("At {}, the same as on {since}", unit.text(last)),
                 std::cmp::Ordering::Greater => {
                     format!("Up from {} to {} since {since}", unit.text(first), unit.text(last))
                 }

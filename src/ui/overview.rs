@@ -23,6 +23,7 @@ struct Overview {
     namespaces: Vec<Row>,
     tables: Vec<Row>,
     advice: Vec<Row>,
+    failing_catalogs: Vec<Row>,
 }
 
 #[derive(Template)]
@@ -58,9 +59,15 @@ pub async fn page(frame: Frame) -> Page {
     );
     let advice =
         format!("SELECT {} FROM icepatrol.recommendation_feed WHERE {IN_SCOPE} ORDER BY rank LIMIT 5", feed::COLUMNS);
+    let failing = "SELECT name, error FROM icepatrol.catalogs WHERE error IS NOT NULL
+        AND ($1::text IS NULL OR workspace = $1) AND ($2::text IS NULL OR catalog = $2) ORDER BY name LIMIT 3";
     let (db, args) = (&frame.db, [frame.args(&[]), vec![json!(frame.level())]].concat());
-    let (rollups, tables, advice) =
-        tokio::try_join!(db.rows(&rollups, &args), db.rows(&tables, &args), db.rows(&advice, &args))?;
+    let (rollups, tables, advice, failing_catalogs) = tokio::try_join!(
+        db.rows(&rollups, &args),
+        db.rows(&tables, &args),
+        db.rows(&advice, &args),
+        db.rows(failing, &args)
+    )?;
 
     let (history, parts): (Vec<_>, Vec<_>) = rollups.into_iter().partition(|row| row.is("level", frame.level()));
     let (workspaces, namespaces) = parts.into_iter().partition(|row| row.is("level", "workspace"));
@@ -68,7 +75,7 @@ pub async fn page(frame: Frame) -> Page {
         return Err(Problem::not_found(format!("This login sees no {} of that name.", frame.level())));
     };
     let trend = Line::new(&history, "score", Unit::Score);
-    render(&Overview { frame, health, trend, workspaces, namespaces, tables, advice })
+    render(&Overview { frame, health, trend, workspaces, namespaces, tables, advice, failing_catalogs })
 }
 
 pub async fn namespaces(frame: Frame) -> Page {
