@@ -20,7 +20,7 @@ scratch=$(mktemp -d)
 chmod 755 "$scratch" # For root, Postgres runs as another user.
 server=
 clean_up() {
-  if [[ -n $server ]]; then kill "$server" 2>/dev/null && wait "$server" || true; fi
+  if [[ -n $server ]] && kill "$server" 2>/dev/null; then wait "$server" || true; fi
   "$icepatrol" db stop >/dev/null || true
   rm -rf "$scratch"
 }
