@@ -246,7 +246,7 @@ async fn what_could_not_be_read_is_said_and_never_scored() {
     std::fs::create_dir_all(env.path("lake/db/t/metadata")).unwrap();
     std::fs::write(env.path("lake/db/t/metadata/v1.metadata.json"), "{").unwrap();
     env.ok(&["scan", &env.path("lake")]).await;
-    env.ok(&["catalog", "add", "gone", &env.path("nowhere"), "--no-check"]).await;
+    env.exec(&format!("SELECT icepatrol.add_catalog('gone', '{}')", env.path("nowhere"))).await;
     env.refused(&["scan", "gone"]).await;
     let ui = Dashboard::start(env.command(&["ui"])).await;
 
