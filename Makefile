@@ -4,15 +4,19 @@
 # make build     target/release/icepatrol
 # make install   copy it to PREFIX/bin, and DuckDB to PREFIX/lib/icepatrol
 #
+# test, lint and install include Lance, which takes several times as long to compile. FEATURES= leaves it out, and
+# FEATURES=lance adds it to demo and build.
+#
 # Each fetches what it lacks, and says so. Set DUCKDB_LIB_DIR to link a DuckDB library of your own.
 
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
-# Cargo features for test, lint, build and install.
-FEATURES ?=
+# Cargo features. A target's value reaches its prerequisites too.
+test lint install: FEATURES ?= lance
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
-FLAGS := --locked --no-default-features
-FULL := $(FLAGS) $(if $(FEATURES),--features "$(FEATURES)")
+FLAGS = --locked --no-default-features $(if $(FEATURES),--features "$(FEATURES)")
+# Where scripts/toolchain.sh puts protoc if it may not install a package.
+export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/icepatrol/protobuf/bin
 export DUCKDB_LIB_DIR := $(shell scripts/duckdb.sh where)
 
 .PHONY: help demo test lint build install toolchain duckdb postgres
@@ -21,29 +25,29 @@ export DUCKDB_LIB_DIR := $(shell scripts/duckdb.sh where)
 help:
 	@sed -n '/^$$/q; s/^# \{0,1\}//p' Makefile
 
-# The debug profile compiles soonest, and `make test` reuses it.
+# The debug profile compiles soonest.
 demo: toolchain duckdb postgres
 	cargo build $(FLAGS)
 	"$(TARGET)/debug/icepatrol" demo
 
 test: toolchain duckdb postgres
-	cargo test $(FULL) --no-run
-	scripts/test.sh $(FULL) -- $(ARGS)
+	cargo test $(FLAGS) --no-run
+	scripts/test.sh $(FLAGS) -- $(ARGS)
 
 lint: toolchain duckdb
 	cargo fmt --check
 	scripts/lint.sh
-	cargo clippy $(FULL) --all-targets -- -D warnings
+	cargo clippy $(FLAGS) --all-targets -- -D warnings
 
 build: toolchain duckdb
-	cargo build $(FULL) --release
+	cargo build $(FLAGS) --release
 
 # A staged install (DESTDIR) is for another machine, so it leaves this one's Postgres alone.
 install: build $(if $(DESTDIR),,postgres)
 	scripts/install.sh "$(TARGET)/release/icepatrol" "$(DESTDIR)$(PREFIX)"
 
 toolchain:
-	@scripts/toolchain.sh
+	@scripts/toolchain.sh $(FEATURES)
 
 duckdb:
 	@scripts/duckdb.sh fetch

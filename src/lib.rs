@@ -1,5 +1,8 @@
 //! icepatrol scores lakehouse tables, says what maintenance they need, and does it when asked.
 //! docs/architecture.md is the map.
+//!
+//! As a library, with the feature `lance`, it offers the maintenance pass for Lance datasets: start at
+//! `MaintenancePass`.
 
 mod catalog;
 mod cli;
@@ -9,6 +12,8 @@ mod fault;
 mod home;
 mod http;
 mod iceberg;
+#[cfg(feature = "lance")]
+mod lance;
 mod maintain;
 mod options;
 mod probe;
@@ -21,3 +26,6 @@ mod worker;
 /// The command line, for `src/main.rs`. It is no part of the library's interface.
 #[doc(hidden)]
 pub use cli::main as command_line;
+
+#[cfg(feature = "lance")]
+pub use crate::lance::{MaintenancePass, MaintenancePolicy, PassError, PassReport, StepOutcome};

@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 use crate::support::{Env, python};
 
 #[tokio::test]
-async fn the_sample_lakehouse_shows_all_six_kinds_and_pyiceberg_reads_it() {
+async fn the_sample_lakehouse_shows_every_kind_and_pyiceberg_reads_it() {
     let env = Env::new().await;
     env.ok(&["demo"]).await;
     let advice = "SELECT jsonb_object_agg(table_name, kinds) FROM icepatrol.table_health h,
         LATERAL (SELECT string_agg(kind, ' ' ORDER BY kind) AS kinds FROM icepatrol.recommendation_feed r
                  WHERE r.table_id = h.table_id AND confidence <> 'low') k";
-    let expected = json!({
+    let mut expected = json!({
         "orders": null,
         "customers": null,
         "returns": "rewrite_deletes",
@@ -22,10 +22,13 @@ async fn the_sample_lakehouse_shows_all_six_kinds_and_pyiceberg_reads_it() {
         "sensor_readings": "rewrite_manifests",
         "audit_log": "cleanup_orphans compact_small_files expire_snapshots rewrite_manifests",
     });
+    if cfg!(feature = "lance") {
+        expected["tickets"] = json!("compact_small_files fold_indexes rewrite_deletes");
+    }
     assert_eq!(env.value(advice).await, expected);
 
     let rows = "SELECT jsonb_object_agg(namespace || '.' || table_name, data_records - delete_records)
-        FROM icepatrol.table_health";
+        FROM icepatrol.table_health WHERE format = 'iceberg'";
     let read: Value = serde_json::from_str(&python("read_warehouse.py", &[&env.path("")]).await).unwrap();
     assert_eq!(read, env.value(rows).await);
     assert_eq!(read["sales.returns"], 9_600);

@@ -9,6 +9,14 @@ mod dashboard;
 mod dashboard_access;
 mod faults;
 mod incremental;
+#[cfg(feature = "lance")]
+mod lance_cleanup;
+#[cfg(not(feature = "lance"))]
+mod lance_left_out;
+#[cfg(feature = "lance")]
+mod lance_pass;
+#[cfg(feature = "lance")]
+mod lance_scan;
 mod names;
 mod object_stores;
 mod orphan_detection;

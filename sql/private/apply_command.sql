@@ -3,5 +3,5 @@ CREATE OR REPLACE FUNCTION apply_command(a assessments, of_kind text) RETURNS te
     SELECT 'icepatrol apply ' || CASE WHEN (a).full_name LIKE '-%' THEN '-- ' ELSE '' END
         || CASE WHEN (a).full_name ~ '^[A-Za-z0-9_.-]+$' THEN (a).full_name
             ELSE '''' || replace((a).full_name, '''', '''\''''') || '''' END || ' ' || kind
-    FROM recommendation_kinds WHERE kind = of_kind AND step IS NOT NULL AND (a).read_only_reason IS NULL
+    FROM recommendation_kinds WHERE kind = of_kind AND (a).format = ANY (formats) AND (a).read_only_reason IS NULL
 );

@@ -14,7 +14,7 @@ FROM (
         f.delete_bytes, f.delete_records, f.equality_delete_files, f.manifests, f.packed_manifests, f.deep_scanned_at,
         f.orphan_min_age_days, f.orphan_files, f.orphan_bytes, f.spark_hazard, f.trino_hazard, f.read_only_reason,
         coalesce(f.read_only_reason, f.no_delete_reason, (
-            SELECT 'another table has the same location'
+            SELECT 'another table has the same location' || CASE t.format WHEN 'lance' THEN ', or is a shallow clone of it' ELSE '' END
             FROM table_roots r JOIN tables other USING (table_id)
             WHERE r.root = t.location || '/' AND other.table_id <> t.table_id AND other.dropped_at IS NULL LIMIT 1
         )) AS no_delete_reason,
@@ -24,12 +24,14 @@ FROM (
         s.manifest_ratio_bad, s.orphan_ratio_warn, s.orphan_ratio_bad, s.deleted_ratio_warn, s.deleted_ratio_bad,
         s.growth_factor_warn, s.growth_window_days, s.growth_min_bytes,
         CASE WHEN f.orphan_min_age_days <> s.orphan_min_age_days AND f.deep_error IS NULL THEN 'deep'
-            WHEN (f.target_file_bytes, f.min_input_files) <> (s.target_file_bytes, s.min_input_files) THEN 'auto'
+            WHEN (f.target_file_bytes, f.min_input_files) <> (s.target_file_bytes, s.min_input_files)
+                OR f.compaction_fragment_cap <> s.compaction_fragment_cap THEN 'auto'
         END AS rescan_tier,
         h.snapshots, h.expirable_snapshots, h.oldest_snapshot_at, h.oldest_kept_at, h.old_checkpoint, h.old_kept_depth,
         f.mergeable_files::float8 / nullif(f.data_files, 0) AS fragmentation_value,
         greatest(0, date_part('epoch', t.checked_at - h.oldest_unprotected_at) / 86400) AS snapshots_value,
-        CASE WHEN f.manifests < s.min_manifests THEN 0 ELSE f.manifests::float8 / nullif(f.data_files, 0) END
+        CASE WHEN t.format = 'lance' THEN unindexed_share(f.indexes, f.data_records - f.delete_records, s.settings)
+            WHEN f.manifests < s.min_manifests THEN 0 ELSE f.manifests::float8 / nullif(f.data_files, 0) END
             AS metadata_value,
         CASE WHEN f.outside_files = 0 THEN f.orphan_bytes::float8 / nullif(f.data_bytes, 0) END AS storage_value,
         CASE WHEN f.delete_records = 0 THEN 0 ELSE f.delete_records::float8 / nullif(f.data_records, 0) END

@@ -25,6 +25,7 @@ BEGIN
 
     IF NOT deep AND t.failed_checks = 0 AND f.fingerprint = md5(description::text)
         AND (f.target_file_bytes, f.min_input_files) = (s.target_file_bytes, s.min_input_files)
+        AND (f.compaction_fragment_cap <> s.compaction_fragment_cap) IS NOT TRUE
     THEN
         CALL end_job(of_job, 'skipped', 'unchanged');
         CALL record_check(t.table_id, NULL);
@@ -35,6 +36,6 @@ BEGIN
         -- After a failure everything is read again, so that memory cannot hide a damaged manifest.
         'remembered', (SELECT total FROM manifest_totals WHERE table_id = t.table_id AND NOT deep AND t.failed_checks = 0),
         'settings', jsonb_build_object('target_file_bytes', s.target_file_bytes, 'min_input_files', s.min_input_files,
-            'orphan_min_age_days', s.orphan_min_age_days));
+            'compaction_fragment_cap', s.compaction_fragment_cap, 'orphan_min_age_days', s.orphan_min_age_days));
 END $$;
 CALL grant_to('worker', 'EXECUTE ON FUNCTION begin_scan');

@@ -10,7 +10,7 @@ CREATE OR REPLACE FUNCTION column_glossary() RETURNS text LANGUAGE sql IMMUTABLE
     band: healthy (90 to 100), fair (70 to 89), needs_attention (0 to 69) or unknown.
     fragmentation_score: The sub-score for files that compaction would merge; NULL if unmeasured.
     snapshots_score: The sub-score for the age of the oldest unprotected snapshot; NULL if unmeasured.
-    metadata_score: The sub-score for manifests per data file; NULL if unmeasured.
+    metadata_score: The sub-score for manifests per data file, or in Lance for unindexed rows; NULL if unmeasured.
     storage_score: The sub-score for orphaned bytes per data byte; NULL if unmeasured.
     data_files: Live data files in the current snapshot.
     data_bytes: Bytes in the live data files.

@@ -33,6 +33,7 @@ BEGIN
     IF roots <> ARRAY(SELECT root COLLATE "default" FROM table_roots WHERE table_id = t.table_id ORDER BY 1) THEN
         DELETE FROM table_roots WHERE table_id = t.table_id;
         INSERT INTO table_roots SELECT t.table_id, unnest(roots);
+        IF t.format = 'lance' AND cardinality(roots) > 1 THEN CALL recheck_sources(t.table_id, job); END IF;
     END IF;
     RETURN t;
 END $$;

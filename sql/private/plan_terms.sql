@@ -17,6 +17,7 @@ BEGIN
     SELECT * INTO p FROM plans WHERE plan_id = job.plan_id;
     RETURN jsonb_build_object('uuid', p.uuid, 'location', p.location, 'now', clock_timestamp(),
         'settings', (SELECT settings FROM settings_in_force(t.prefixes, t.table_id, description -> 'properties')),
+        'lance', CASE t.format WHEN 'lance' THEN lance_terms(p) END,
         'neighbours', neighbours_of(t.table_id, p.location),
         -- Nothing is known yet of where these keep their files.
         'unlisted_catalog', (SELECT min(name) FROM catalogs WHERE discovered_at IS NULL AND failed_at IS NULL),
@@ -24,8 +25,9 @@ BEGIN
             SELECT jsonb_build_object('full_name', o.full_name, 'reference', o.reference,
                 'catalog', jsonb_build_object('name', c.name, 'source', c.source, 'options', c.options))
             FROM tables o JOIN catalogs c USING (catalog_id)
-            WHERE o.location IS NULL AND o.failed_checks = 0 AND o.dropped_at IS NULL AND o.format = 'iceberg'
-                AND o.table_id <> t.table_id
+            WHERE o.location IS NULL AND o.dropped_at IS NULL AND o.table_id <> t.table_id
+                -- A dataset that is too new to scan may still be a clone of this one.
+                AND CASE o.format WHEN 'lance' THEN t.format = 'lance' ELSE o.failed_checks = 0 END
             LIMIT 1001));
 END $$;
 CALL grant_to('worker', 'EXECUTE ON FUNCTION plan_terms');

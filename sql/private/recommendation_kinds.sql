@@ -1,10 +1,12 @@
--- `step` is the safe order in which icepatrol applies them; NULL for those that it does not apply.
+-- `step` is the safe order in which icepatrol applies them, and `formats` are the tables that it applies them to. Both
+-- are NULL for a kind that it does not apply.
 CREATE OR REPLACE VIEW recommendation_kinds AS
-SELECT kind, step::integer FROM (VALUES
-    ('rewrite_deletes', NULL),
-    ('compact_small_files', NULL),
-    ('rewrite_manifests', NULL),
-    ('expire_snapshots', 40),
-    ('cleanup_orphans', 50),
-    ('investigate_growth', NULL)
-) AS v(kind, step);
+SELECT kind, step::integer, formats::text[] FROM (VALUES
+    ('rewrite_deletes', 10, '{lance}'),
+    ('compact_small_files', 20, '{lance}'),
+    ('rewrite_manifests', NULL, NULL),
+    ('expire_snapshots', 40, '{iceberg,lance}'),
+    ('cleanup_orphans', 50, '{iceberg,lance}'),
+    ('fold_indexes', 60, '{lance}'),
+    ('investigate_growth', NULL, NULL)
+) AS v(kind, step, formats);

@@ -1,20 +1,35 @@
 -- plan_maintenance for the command line, which also needs the request, and which follows advice one kind at a time.
-CREATE OR REPLACE FUNCTION request_plans(target text, typed_kind text, only_advised boolean, passed_over bigint[])
-RETURNS TABLE (plan_id bigint, request_id bigint) LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp SET jit = off AS $$
+-- `typed_flags` are Lance settings for these plans alone. Advice was given without them, so their steps need none.
+CREATE OR REPLACE FUNCTION request_plans(
+    target text, typed_kind text, only_advised boolean, passed_over bigint[], typed_flags jsonb DEFAULT '{}'
+) RETURNS TABLE (plan_id bigint, request_id bigint) LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp SET jit = off AS $$
 DECLARE
     s scope := resolve_target(target);
     of_kind text := CASE WHEN typed_kind IS NOT NULL THEN find_operation(typed_kind) END;
+    given jsonb := (SELECT coalesce(jsonb_object_agg(key, parse_setting(key, value)), '{}') FROM jsonb_each_text(typed_flags));
+    flagged text[] := ARRAY(
+        SELECT CASE WHEN key LIKE 'compaction%' THEN 'compact_small_files' WHEN key LIKE 'cleanup%' THEN 'expire_snapshots'
+            ELSE 'fold_indexes' END FROM jsonb_object_keys(given) key);
+    present text[] := ARRAY(SELECT DISTINCT format FROM tables WHERE table_id IN (SELECT tables_in(s)));
     wanted record;
 BEGIN
+    IF present = '{iceberg}' AND given <> '{}' THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('--%s is for Lance datasets, and %s has none',
+            replace((SELECT min(key) FROM jsonb_object_keys(given) key), '_', '-'), s.label);
+    ELSIF NOT only_advised AND present <> '{}' AND NOT present && (SELECT formats FROM recommendation_kinds WHERE kind = of_kind) THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('icepatrol cannot apply %L to %s tables: the kinds that it applies are %s',
+            of_kind, initcap(present[1]), (SELECT string_agg(kind, ', ' ORDER BY step) FROM recommendation_kinds WHERE formats && present));
+    END IF;
     FOR wanted IN
-        SELECT t.id, k.kind, u.unfinished
+        SELECT t.id, k.kind, u.unfinished, o.format
         FROM tables_in(s) t(id)
-        JOIN recommendation_kinds k ON k.step IS NOT NULL AND k.kind = coalesce(of_kind, k.kind)
+        JOIN tables o ON o.table_id = t.id
+        JOIN recommendation_kinds k ON o.format = ANY (k.formats) AND k.kind = coalesce(of_kind, k.kind)
         LEFT JOIN verdicts v ON v.table_id = t.id
         CROSS JOIN LATERAL (
             SELECT min(p.plan_id) AS unfinished FROM unfinished_plans p WHERE p.table_id = t.id AND p.kind = k.kind) u
         WHERE t.id <> ALL (passed_over) AND (s.table_id IS NOT NULL OR v.enabled IS NOT FALSE)
-            AND (NOT only_advised OR u.unfinished IS NOT NULL
+            AND (NOT only_advised OR u.unfinished IS NOT NULL OR o.format = 'lance' AND k.kind = ANY (flagged)
                 OR EXISTS (SELECT FROM applicable_advice a WHERE a.table_id = t.id AND a.kind = k.kind))
         ORDER BY t.id, k.step
     LOOP
@@ -22,6 +37,9 @@ BEGIN
             INSERT INTO requests AS r (subject, requested_by) VALUES ('plan', acting_user()) RETURNING r.request_id INTO request_id;
         END IF;
         plan_id := coalesce(wanted.unfinished, queue_plan(wanted.id, wanted.kind, request_id));
+        IF wanted.unfinished IS NULL AND wanted.format = 'lance' THEN
+            UPDATE plans p SET flags = given WHERE p.plan_id = request_plans.plan_id;
+        END IF;
         RETURN NEXT;
     END LOOP;
 END $$;

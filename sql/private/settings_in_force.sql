@@ -28,5 +28,8 @@ BEGIN
         from_properties['snapshot_min_keep'] := to_jsonb(least(keep, 1e9));
     END IF;
     settings := (profile_defaults() -> coalesce(explicit ->> 'profile', 'balanced')) || (explicit || from_properties);
+    IF NOT explicit ? 'cleanup_older_than' THEN
+        settings['cleanup_older_than'] := to_jsonb(greatest((settings -> 'snapshot_retention_days')::numeric, 1 / 24.0));
+    END IF;
 END $$;
 CALL grant_to('reader', 'EXECUTE ON FUNCTION settings_in_force');

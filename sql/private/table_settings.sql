@@ -7,7 +7,8 @@ SELECT t.table_id, r.settings, r.from_properties,
     (settings -> 'small_file_ratio_good')::float8 AS small_file_ratio_good,
     (settings -> 'small_file_ratio_warn')::float8 AS small_file_ratio_warn,
     (settings -> 'small_file_ratio_bad')::float8 AS small_file_ratio_bad,
-    (settings -> 'snapshot_retention_days')::float8 AS snapshot_retention_days,
+    (settings -> CASE t.format WHEN 'lance' THEN 'cleanup_older_than' ELSE 'snapshot_retention_days' END)::float8
+        AS snapshot_retention_days,
     (settings -> 'snapshot_min_keep')::bigint AS snapshot_min_keep,
     (settings -> 'snapshot_grace_days')::float8 AS snapshot_grace_days,
     (settings -> 'min_manifests')::bigint AS min_manifests,
@@ -22,5 +23,6 @@ SELECT t.table_id, r.settings, r.from_properties,
     (settings -> 'growth_window_days')::float8 AS growth_window_days,
     (settings -> 'growth_min_bytes')::bigint AS growth_min_bytes,
     (settings -> 'deep_scan_days')::float8 AS deep_scan_days,
-    settings -> 'muted_kinds' AS muted_kinds
+    settings -> 'muted_kinds' AS muted_kinds,
+    (settings -> 'compaction_fragment_cap')::bigint AS compaction_fragment_cap
 FROM tables t, settings_in_force(t.prefixes, t.table_id, t.properties) r;

@@ -6,7 +6,7 @@ CALL publish_view('plan_files', 'Each file that a plan lists, and what became of
     plan_id: The plan.
     path: Where it is, or was.
     bytes: Its size.
-    role: What it is to the table: orphan, data, deletes, manifest, manifest_list or statistics.
+    role: What it is to the table: orphan, data, deletes, manifest, manifest_list, statistics, index or transaction.
     state: planned, deleted, kept (in use again, or changed), missing (already gone) or failed.
     error: Why it could not be deleted.
 $$);

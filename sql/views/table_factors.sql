@@ -5,15 +5,20 @@ SELECT t.table_id, t.full_name, d.dimension, dimension_weight(d.dimension) AS we
         WHEN d.value IS NULL THEN 'Unmeasured: ' || CASE
             WHEN d.dimension = 'storage' AND f.outside_files > 0 THEN 'the data lies outside the table''s location.'
             WHEN d.dimension = 'storage' AND f.orphan_bytes IS NULL THEN coalesce(f.deep_error, 'no deep scan has run yet.')
+            WHEN t.format = 'lance' AND f.indexes IS NULL THEN f.deep_error
+            WHEN d.dimension = 'metadata' AND t.format = 'lance' THEN 'the dataset has no index that can be folded.'
             ELSE 'the table has no data.' END
         ELSE CASE d.dimension
             WHEN 'fragmentation' THEN format('%s of %s (%s) can be merged towards the %s target.',
-                to_char(f.mergeable_files, 'FM999,999,999,990'), human_count(f.data_files, 'data file'),
+                to_char(f.mergeable_files, 'FM999,999,999,990'), human_count(f.data_files, n.file),
                 human_percent(d.value), human_bytes(f.target_file_bytes))
-            WHEN 'snapshots' THEN CASE WHEN d.value = 0 THEN format('None of %s is unprotected.', human_count(v.snapshots, 'snapshot'))
-                ELSE format('The oldest unprotected snapshot is %s old.', human_days(d.value)) END
-            WHEN 'metadata' THEN format('%s for %s%s.', human_count(f.manifests, 'manifest'), human_count(f.data_files, 'data file'),
-                CASE WHEN d.value = 0 THEN ': too few to matter' ELSE format(' (%s)', human_percent(d.value)) END)
+            WHEN 'snapshots' THEN CASE WHEN d.value = 0 THEN format('None of %s is unprotected.', human_count(v.snapshots, n.snapshot))
+                ELSE format('The oldest unprotected %s is %s old.', n.snapshot, human_days(d.value)) END
+            WHEN 'metadata' THEN CASE
+                WHEN t.format = 'lance' AND d.value = 0 THEN 'No index is due for a fold.'
+                WHEN t.format = 'lance' THEN format('An index that is due for a fold leaves out %s of the rows.', human_percent(d.value))
+                ELSE format('%s for %s%s.', human_count(f.manifests, 'manifest'), human_count(f.data_files, 'data file'),
+                    CASE WHEN d.value = 0 THEN ': too few to matter' ELSE format(' (%s)', human_percent(d.value)) END) END
             ELSE format('%s in %s, against %s of data (%s).', human_bytes(f.orphan_bytes), human_count(f.orphan_files, 'orphan'),
                 human_bytes(f.data_bytes), human_percent(d.value)) END
             || CASE WHEN d.score IS NULL THEN ' Unmeasured: the bad threshold is not above the good one.'
@@ -26,6 +31,9 @@ FROM visible_tables t
 JOIN table_settings s USING (table_id)
 LEFT JOIN verdicts v USING (table_id)
 LEFT JOIN findings f USING (table_id)
+CROSS JOIN LATERAL (
+    SELECT CASE t.format WHEN 'lance' THEN 'fragment' ELSE 'data file' END, CASE t.format WHEN 'lance' THEN 'version' ELSE 'snapshot' END
+) n(file, snapshot)
 CROSS JOIN LATERAL (VALUES
     ('fragmentation', v.fragmentation_value, v.fragmentation_score, s.small_file_ratio_good, s.small_file_ratio_bad),
     ('snapshots', v.snapshots_value, v.snapshots_score, s.snapshot_retention_days, 3 * s.snapshot_retention_days),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail};
 
 use super::source::Source;
-use super::{Catalog, CatalogConfig, TableRef, open};
+use super::{Catalog, CatalogConfig, Format, TableRef, open};
 
 /// One damaged or forbidden table says nothing about the connection, so a few more are tried.
 const TABLES_TRIED: usize = 3;
@@ -49,6 +49,15 @@ pub async fn check(config: &CatalogConfig, mut report: impl FnMut(&str, &str)) -
 }
 
 async fn check_table(catalog: &dyn Catalog, name: &TableRef, report: &mut impl FnMut(&str, &str)) -> Result<()> {
+    if name.format == Format::Lance {
+        let (storage, folder) = catalog.locate(name).await?.context("it is listed, but its folder is gone")?;
+        let versions = folder.join("_versions");
+        let manifest = storage.children(&versions).await?.files.pop().context("it has no version")?;
+        report("table", &format!("{}: Lance", name.dotted()));
+        storage.read_start(&versions.join(&manifest.path), 1).await?;
+        report("storage", &format!("{folder} can be read and listed"));
+        return Ok(());
+    }
     let table = catalog.load(name).await?.context("it is listed, but the catalog says that it does not exist")?;
     let (format, snapshots) = (table.metadata.format_version, counted(table.metadata.snapshots.len(), "snapshot"));
     report("table", &format!("{}: Iceberg format {format}, {snapshots}", name.dotted()));

@@ -73,7 +73,8 @@ mod tests {
             ("hr.pay", false, false),
         ] {
             let mut namespace: Vec<String> = name.split('.').map(str::to_owned).collect();
-            let table = TableRef { name: namespace.pop().unwrap(), namespace, folder: None };
+            let table =
+                TableRef { name: namespace.pop().unwrap(), namespace, folder: None, format: Default::default() };
             assert_eq!((filter.admits(&table), filter.may_admit_in(&table.namespace)), (admitted, listed), "{name}");
         }
     }

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
-use super::{Catalog, Listing, Swap, TableRef};
+use super::{Catalog, Format, Listing, Swap, TableRef};
 use crate::fault::Lasting;
 use crate::iceberg::Table;
 use crate::iceberg::change::Change;
@@ -38,6 +38,7 @@ struct Visit {
 /// What a folder turned out to be.
 enum Found {
     IcebergTable,
+    LanceDataset,
     /// A table in a format that is not read. Its folders hold only its own files.
     OtherTable,
     Folder,
@@ -67,24 +68,26 @@ impl FolderCatalog {
         .lasting()
     }
 
-    /// Whether the folder is a table, and the folders in it that may hold others.
-    async fn visit(&self, visit: &Visit) -> Result<(bool, Vec<Visit>)> {
+    /// The folder's format if it is a table, and the folders in it that may hold others.
+    async fn visit(&self, visit: &Visit) -> Result<(Option<Format>, Vec<Visit>)> {
         let folder = self.folder(&visit.path);
         let children = self.storage.children(&folder).await?;
         if visit.path.is_empty() {
             self.check_exists(&children)?;
         }
-        let (is_table, levels_left) = match self.recognise(&folder, &children).await? {
-            Found::IcebergTable => (true, visit.levels_left.min(MAX_DEPTH_IN_TABLE)),
-            Found::OtherTable => (false, 0),
-            Found::Folder => (false, visit.levels_left),
+        let (format, levels_left) = match self.recognise(&folder, &children).await? {
+            Found::IcebergTable => (Some(Format::Iceberg), visit.levels_left.min(MAX_DEPTH_IN_TABLE)),
+            Found::LanceDataset => (Some(Format::Lance), 0),
+            Found::OtherTable => (None, 0),
+            Found::Folder => (None, visit.levels_left),
         };
+        let is_table = format.is_some();
         let holds_only_files =
             |name: &str| name.starts_with('.') || name.contains('=') || is_table && matches!(name, "data" | "metadata");
         let below = children.folders.into_iter().filter(|name| levels_left > 0 && !holds_only_files(name));
         let visits =
             below.map(|name| Visit { path: [&visit.path[..], &[name]].concat(), levels_left: levels_left - 1 });
-        Ok((is_table, visits.collect()))
+        Ok((format, visits.collect()))
     }
 
     async fn recognise(&self, folder: &Location, children: &Children) -> Result<Found> {
@@ -92,7 +95,10 @@ impl FolderCatalog {
         if has("metadata") && !self.metadata_files(folder).await?.is_empty() {
             return Ok(Found::IcebergTable);
         }
-        Ok(if has("_versions") || has("_delta_log") || has(".hoodie") { Found::OtherTable } else { Found::Folder })
+        if has("_versions") {
+            return Ok(Found::LanceDataset);
+        }
+        Ok(if has("_delta_log") || has(".hoodie") { Found::OtherTable } else { Found::Folder })
     }
 
     /// Oldest first.
@@ -103,14 +109,22 @@ impl FolderCatalog {
         Ok(files)
     }
 
-    fn name(&self, path: &[String]) -> TableRef {
+    fn name(&self, path: &[String], format: Format) -> TableRef {
         let (name, namespace) = match path.split_last() {
             Some((name, namespace)) => (name.as_str(), namespace),
             None if self.root.path().is_empty() => (self.root.bucket(), path),
             None => (self.root.name(), path),
         };
         let namespace = if namespace.is_empty() { vec!["default".to_owned()] } else { namespace.to_vec() };
-        TableRef { namespace, name: name.to_owned(), folder: Some(self.folder(path).key().to_owned()) }
+        let short = name.strip_suffix(".lance").filter(|short| format == Format::Lance && !short.is_empty());
+        let folder = Some(self.folder(path).key().to_owned());
+        TableRef { namespace, name: short.unwrap_or(name).to_owned(), folder, format }
+    }
+
+    /// Where a table was found, if that is still part of this source.
+    fn folder_of(&self, table: &TableRef) -> Result<Option<Location>> {
+        let folder = table.folder.as_deref().context("the table's folder is unknown: scan its catalog again");
+        Ok(Some(folder.and_then(Location::parse).lasting()?).filter(|folder| self.root.covers(folder)))
     }
 
     async fn load_from(&self, folder: &Location) -> Result<Option<Table>> {
@@ -146,8 +160,8 @@ impl Catalog for FolderCatalog {
                 running.push(async move { (self.visit(&visit).await, visit.path) });
             }
             match running.next().await {
-                Some((Ok((is_table, below)), path)) => {
-                    found.extend(is_table.then_some(path));
+                Some((Ok((format, below)), path)) => {
+                    found.extend(format.map(|format| (path, format)));
                     waiting.extend(below);
                 }
                 Some((Err(error), path)) if path.is_empty() => return Err(error),
@@ -155,16 +169,16 @@ impl Catalog for FolderCatalog {
                 None => break,
             }
         }
-        // `t` and `default/t` would share a name. The deeper one keeps it, whatever the order of listing.
-        found.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        // `t`, `t.lance` and `default/t` would share a name. The same one keeps it, whatever the order of listing.
+        found.sort_by(|a, b| b.0.len().cmp(&a.0.len()).then(a.cmp(b)));
         let mut taken = HashSet::new();
-        for path in found {
-            let table = self.name(&path);
+        for (path, format) in found {
+            let table = self.name(&path, format);
             if taken.insert((table.namespace.clone(), table.name.clone())) {
                 listing.tables.push(table);
             } else {
-                let (folder, name) = (self.folder(&path), table.name);
-                listing.failures.push(format!("{folder} is left out, as default.{name} is taken: scan it by itself"));
+                let (folder, name) = (self.folder(&path), table.dotted());
+                listing.failures.push(format!("{folder} is left out, as {name} is taken: scan it by itself"));
             }
         }
         listing.tables.sort();
@@ -172,11 +186,7 @@ impl Catalog for FolderCatalog {
     }
 
     async fn load(&self, table: &TableRef) -> Result<Option<Table>> {
-        let folder = table.folder.as_deref().context("the table's folder is unknown: scan its catalog again");
-        let folder = folder.and_then(Location::parse).lasting()?;
-        if !self.root.covers(&folder) {
-            return Ok(None);
-        }
+        let Some(folder) = self.folder_of(table)? else { return Ok(None) };
         let loaded = match self.load_from(&folder).await {
             // A writer that deletes old metadata files may have replaced this one since it was listed.
             Err(error) if storage::is_missing(&error) => self.load_from(&folder).await?,
@@ -186,6 +196,14 @@ impl Catalog for FolderCatalog {
             self.check_exists(&self.storage.children(&self.root).await?)?;
         }
         Ok(loaded)
+    }
+
+    async fn locate(&self, dataset: &TableRef) -> Result<Option<(Storage, Location)>> {
+        let Some(folder) = self.folder_of(dataset)? else { return Ok(None) };
+        if let Found::LanceDataset = self.recognise(&folder, &self.storage.children(&folder).await?).await? {
+            return Ok(Some((self.storage.clone(), folder)));
+        }
+        self.check_exists(&self.storage.children(&self.root).await?).map(|()| None)
     }
 
     async fn commit(&self, _: &TableRef, base: &Table, change: &Change) -> Result<Swap> {

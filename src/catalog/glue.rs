@@ -102,7 +102,12 @@ impl GlueCatalog {
             let found = if is_absent(&answer) { Found::default() } else { answer.json()? };
             Ok((found.table_list, found.next_token))
         });
-        let table = |entity: Entity| TableRef { namespace: vec![database.to_owned()], name: entity.name, folder: None };
+        let table = |entity: Entity| TableRef {
+            namespace: vec![database.to_owned()],
+            name: entity.name,
+            folder: None,
+            format: Default::default(),
+        };
         Ok(entities.await?.into_iter().filter(|entity| entity.iceberg_metadata().is_some()).map(table).collect())
     }
 

@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::iceberg::Table;
 use crate::iceberg::change::Change;
+use crate::storage::{Location, Storage};
 pub use check::check;
 pub use commit::Swap;
 use source::Source;
@@ -42,6 +43,30 @@ pub struct TableRef {
     pub name: String,
     /// In a folder source, where the table was found.
     pub folder: Option<String>,
+    #[serde(default, skip_serializing_if = "Format::is_iceberg")]
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    #[default]
+    Iceberg,
+    Lance,
+}
+
+impl Format {
+    fn is_iceberg(&self) -> bool {
+        *self == Format::Iceberg
+    }
+}
+
+/// What every job on a Lance dataset ends in, in a build that cannot read one.
+#[cfg(not(feature = "lance"))]
+pub fn lance_is_left_out<T>() -> Result<T> {
+    let advice = "this build of icepatrol cannot read Lance datasets: get one that can with `make install`, \
+                  or with `cargo install icepatrol --features lance`";
+    Err(crate::fault::LastingFault(advice.into()).into())
 }
 
 #[derive(Debug, Default)]
@@ -58,6 +83,11 @@ pub trait Catalog: Send + Sync {
 
     /// The table as it is now. `None` only when the catalog confirms that it is gone.
     async fn load(&self, table: &TableRef) -> Result<Option<Table>>;
+
+    /// The same for a Lance dataset, which is nothing but a folder. Only a folder source has any.
+    async fn locate(&self, _dataset: &TableRef) -> Result<Option<(Storage, Location)>> {
+        Ok(None)
+    }
 
     /// Makes `change` to the table in one atomic step, unless it is no longer `base`. It is sent once.
     async fn commit(&self, table: &TableRef, base: &Table, change: &Change) -> Result<Swap>;

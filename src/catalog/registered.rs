@@ -67,6 +67,10 @@ impl Catalog for Registered {
         if self.filter.admits(table) { self.catalog.load(table).await } else { Ok(None) }
     }
 
+    async fn locate(&self, dataset: &TableRef) -> Result<Option<(Storage, Location)>> {
+        if self.filter.admits(dataset) { self.catalog.locate(dataset).await } else { Ok(None) }
+    }
+
     async fn commit(&self, table: &TableRef, base: &Table, change: &Change) -> Result<Swap> {
         self.catalog.commit(table, base, change).await
     }

@@ -154,6 +154,7 @@ impl Catalog for SqlCatalog {
             namespace: entry.table_namespace.split('.').map(str::to_owned).collect(),
             name: entry.table_name,
             folder: None,
+            format: Default::default(),
         };
         Ok(Listing { tables: entries.into_iter().filter(Entry::is_table).map(table).collect(), failures: Vec::new() })
     }

@@ -42,7 +42,7 @@ pub async fn run(session: &Session, args: ApplyArgs) -> Result<ExitCode> {
         }
         (None, target, None) if args.yes || can_ask() => run.follow_advice(target).await?,
         (None, target, kind) => {
-            let wanted = Wanted { target, kind, only_advised: kind.is_none() };
+            let wanted = Wanted { target, kind, only_advised: kind.is_none(), lance: &args.lance };
             run.carry_out(plan::make(db, wanted, &[], &args.resources).await?).await?;
         }
     }
@@ -61,7 +61,7 @@ impl Run<'_> {
         for _ in 0..ROUNDS {
             let mut progressed = false;
             for (kind, exhausted) in kinds.iter().zip(&mut exhausted) {
-                let wanted = Wanted { target, kind: Some(kind), only_advised: true };
+                let wanted = Wanted { target, kind: Some(kind), only_advised: true, lance: &self.args.lance };
                 let passed_over = [&failed[..], &exhausted[..]].concat();
                 let plans = plan::make(&self.session.db, wanted, &passed_over, &self.args.resources).await?;
                 for plan in self.carry_out(plans).await? {

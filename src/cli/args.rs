@@ -158,6 +158,8 @@ pub struct PlanArgs {
     pub kind: Option<String>,
     #[command(flatten)]
     pub resources: Resources,
+    #[command(flatten)]
+    pub lance: LanceFlags,
 }
 
 #[derive(Args)]
@@ -167,7 +169,7 @@ pub struct ApplyArgs {
     /// A kind of recommendation, such as expire_snapshots; each open one, in a safe order, if left out
     pub kind: Option<String>,
     /// Apply a stored plan
-    #[arg(long, value_name = "ID", value_parser = id, conflicts_with = "target")]
+    #[arg(long, value_name = "ID", value_parser = id, conflicts_with_all = ["target", "LanceFlags"])]
     pub plan: Option<i64>,
     /// Do not ask
     #[arg(short, long)]
@@ -177,6 +179,29 @@ pub struct ApplyArgs {
     pub force: bool,
     #[command(flatten)]
     pub resources: Resources,
+    #[command(flatten)]
+    pub lance: LanceFlags,
+}
+
+/// They stay text, so that the database reads them exactly as it reads the settings of the same names.
+#[derive(Args, serde::Serialize)]
+#[command(next_help_heading = "Lance settings, for this run only")]
+pub struct LanceFlags {
+    /// A compaction that gains little waits until it has this many fragments; 0 never waits
+    #[arg(long, value_name = "FRAGMENTS")]
+    compaction_fragment_cap: Option<String>,
+    /// How long versions are kept, such as 3d or 12h; at least an hour
+    #[arg(long, value_name = "TIME")]
+    cleanup_older_than: Option<String>,
+    /// Remove versions only once a multiple of this has been reached since the last time
+    #[arg(long, value_name = "VERSIONS")]
+    cleanup_interval: Option<String>,
+    /// Fold a BTree or bitmap index once it leaves out this many rows; 0 folds any
+    #[arg(long, value_name = "ROWS")]
+    scalar_fold_row_threshold: Option<String>,
+    /// Fold a full-text or vector index once it leaves out this many rows; 0 folds any
+    #[arg(long, value_name = "ROWS")]
+    index_fold_row_threshold: Option<String>,
 }
 
 #[derive(Args, Clone, Default)]

@@ -6,7 +6,7 @@ use anyhow::Result;
 use console::style;
 use serde_json::json;
 
-use super::args::{Format, PlanArgs, Resources};
+use super::args::{Format, LanceFlags, PlanArgs, Resources};
 use super::output::{self, complain, plain, say};
 use super::{Session, work};
 use crate::db::queue::array;
@@ -19,7 +19,12 @@ const PLANS: &str = "SELECT * FROM icepatrol.plans WHERE plan_id = ANY ($1::bigi
 
 pub async fn run(session: &Session, args: PlanArgs) -> Result<ExitCode> {
     migrate::require_compatible(&session.db).await?;
-    let wanted = Wanted { target: &args.target, kind: args.kind.as_deref(), only_advised: args.kind.is_none() };
+    let wanted = Wanted {
+        target: &args.target,
+        kind: args.kind.as_deref(),
+        only_advised: args.kind.is_none(),
+        lance: &args.lance,
+    };
     let plans = make(&session.db, wanted, &[], &args.resources).await?;
     if session.format == Format::Table {
         for plan in &plans {
@@ -41,12 +46,15 @@ pub struct Wanted<'a> {
     pub kind: Option<&'a str>,
     /// Only where that kind's recommendation is open.
     pub only_advised: bool,
+    pub lance: &'a LanceFlags,
 }
 
 /// Makes plans in this process, for every table of the target but those `passed_over`.
 pub async fn make(db: &Db, wanted: Wanted<'_>, passed_over: &[i64], resources: &Resources) -> Result<Vec<Row>> {
-    let args = [json!(wanted.target), json!(wanted.kind), json!(wanted.only_advised), array(passed_over)];
-    let queued = db.rows("SELECT * FROM icepatrol_private.request_plans($1, $2, $3, $4)", &args).await?;
+    let args =
+        [json!(wanted.target), json!(wanted.kind), json!(wanted.only_advised), array(passed_over), json!(wanted.lance)];
+    let queued =
+        db.rows("SELECT * FROM icepatrol_private.request_plans($1, $2, $3, $4, jsonb_strip_nulls($5))", &args).await?;
     if let Some(request) = queued.first().and_then(|row| row.int("request_id")) {
         work_off(db, request, resources, false).await?;
     }

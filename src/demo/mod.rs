@@ -1,5 +1,7 @@
 //! A sample lakehouse: small, real tables, some well kept and some decayed in the ways that real ones decay.
 
+#[cfg(feature = "lance")]
+mod dataset;
 mod rows;
 mod writer;
 
@@ -15,6 +17,8 @@ pub async fn write_lakehouse(root: &Path) -> Result<()> {
         std::fs::create_dir_all(root)?;
         let root = root.canonicalize()?;
         let (half, rest) = (tokio::spawn(sales_and_web(root.clone())), finance_and_ops(&root).await);
+        #[cfg(feature = "lance")]
+        let rest = rest.and(Box::pin(dataset::write(&root)).await);
         half.await?.and(rest)
     };
     writing.await.with_context(|| format!("cannot write the sample lakehouse in {}", root.display()))

@@ -4,6 +4,8 @@
 //! `sql/private/recommendation_kinds.sql`. An error marked [lasting](crate::fault) is a refusal; any other is retried.
 
 mod commit;
+#[cfg(feature = "lance")]
+mod dataset;
 mod delete;
 mod expiry;
 mod orphans;
@@ -16,6 +18,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::catalog::Format;
 use crate::fault::Lasting;
 pub use crate::probe::PlanFile;
 use crate::probe::sample::Description;
@@ -31,7 +34,13 @@ pub trait Operation: Send + Sync {
     async fn apply(&self, site: &Site<'_>, plan: &mut Plan) -> Result<Outcome>;
 }
 
-fn operation(kind: &str) -> Result<&'static dyn Operation> {
+fn operation(site: &Site<'_>, kind: &str) -> Result<&'static dyn Operation> {
+    if site.name.format == Format::Lance {
+        #[cfg(feature = "lance")]
+        return dataset::operation(kind);
+        #[cfg(not(feature = "lance"))]
+        return crate::catalog::lance_is_left_out();
+    }
     match kind {
         "cleanup_orphans" => Ok(&orphans::CleanupOrphans),
         "expire_snapshots" => Ok(&expiry::ExpireSnapshots),
@@ -41,7 +50,7 @@ fn operation(kind: &str) -> Result<&'static dyn Operation> {
 
 /// A file may be missing only because someone else's expiry has just removed it, so that gets a second try.
 pub async fn plan(site: &Site<'_>, kind: &str, automatic: bool) -> Result<Proposal> {
-    let operation = operation(kind)?;
+    let operation = operation(site, kind)?;
     match site.interruptible(operation.plan(site, automatic)).await {
         Err(error) if storage::is_missing(&error) => site.interruptible(operation.plan(site, automatic)).await,
         result => result,
@@ -49,7 +58,7 @@ pub async fn plan(site: &Site<'_>, kind: &str, automatic: bool) -> Result<Propos
 }
 
 pub async fn apply(site: &Site<'_>, mut plan: Plan) -> Result<Outcome> {
-    let operation = operation(&plan.kind)?;
+    let operation = operation(site, &plan.kind)?;
     match operation.apply(site, &mut plan).await {
         Err(error) if storage::is_missing(&error) => operation.apply(site, &mut plan).await,
         result => result,
@@ -86,6 +95,9 @@ pub struct Terms {
     pub settings: Settings,
     /// The folders of other tables that overlap this one's location.
     pub neighbours: Vec<String>,
+    /// What only a Lance dataset's operations need.
+    #[cfg_attr(not(feature = "lance"), expect(dead_code))]
+    pub lance: Value,
 }
 
 /// The settings in force that operations use, under their public names.

@@ -1,5 +1,7 @@
 //! Table in, sample out. Nothing here knows of Postgres or of thresholds.
 
+#[cfg(feature = "lance")]
+pub mod dataset;
 mod describe;
 mod duck;
 mod files;

@@ -121,7 +121,7 @@ impl Totals {
     }
 }
 
-fn bucket(bytes: i64) -> usize {
+pub fn bucket(bytes: i64) -> usize {
     (bytes / FIRST_BUCKET_BYTES).checked_ilog2().map_or(0, |log| log as usize / 2 + 1).min(BUCKETS - 1)
 }
 

@@ -41,7 +41,7 @@ impl Lake {
 }
 
 fn any_name() -> TableRef {
-    TableRef { namespace: vec![], name: "t".into(), folder: None }
+    TableRef { namespace: vec![], name: "t".into(), folder: None, format: Default::default() }
 }
 
 /// Answers each load with the next of its tables.

@@ -147,6 +147,12 @@ impl Storage {
         real.and_then(|path| Location::from_path(&path).ok()).unwrap_or_else(|| location.clone())
     }
 
+    /// The store that holds a remote location, for a library that makes its own requests.
+    #[cfg(feature = "lance")]
+    pub async fn bucket(&self, location: &Location) -> Result<Arc<dyn ObjectStore>> {
+        Ok(self.in_bucket(location).await?.0)
+    }
+
     fn on_disk(&self, location: &Location) -> Result<Option<std::path::PathBuf>> {
         match location.local_path() {
             Some(_) if self.buckets.is_some() => {

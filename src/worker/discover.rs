@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Worker;
 use super::job::{Ending, Job, storable};
-use crate::catalog::{Catalog, TableRef};
+use crate::catalog::{Catalog, Format, TableRef};
 use crate::db::queue::array;
 
 const CONFIRMATIONS_AT_ONCE: usize = 8;
@@ -42,13 +42,19 @@ async fn known_tables(worker: &Worker, job: &Job) -> Result<HashMap<TableRef, i6
 
 /// A listing can come up short, so a table is gone only if the catalog says so when asked for it by name.
 async fn confirm_gone(catalog: &dyn Catalog, missing: HashMap<TableRef, i64>) -> Vec<i64> {
-    let answers = stream::iter(missing)
-        .map(|(table, id)| async move { matches!(catalog.load(&table).await, Ok(None)).then_some(id) });
+    let answers = stream::iter(missing).map(|(table, id)| async move {
+        let is_gone = match table.format {
+            Format::Iceberg => matches!(catalog.load(&table).await, Ok(None)),
+            Format::Lance => matches!(catalog.locate(&table).await, Ok(None)),
+        };
+        is_gone.then_some(id)
+    });
     answers.buffer_unordered(CONFIRMATIONS_AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten().collect()
 }
 
 fn describe(table: &TableRef) -> Result<Value> {
-    Ok(json!({"namespace": table.namespace, "name": table.name, "reference": serde_json::to_string(table)?}))
+    let reference = serde_json::to_string(table)?;
+    Ok(json!({"namespace": table.namespace, "name": table.name, "format": table.format, "reference": reference}))
 }
 
 fn summarise(failures: &[String]) -> Option<String> {

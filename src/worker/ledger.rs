@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::Worker;
 use super::job::{Ending, error_text, storable};
-use crate::catalog::CatalogConfig;
+use crate::catalog::{CatalogConfig, TableRef};
 use crate::db::queue::Attempt;
 use crate::fault::{self, Lasting, Stopped};
 use crate::maintain::{Fate, Ledger, PlanFile, Terms};
@@ -61,11 +61,17 @@ impl JobLedger<'_> {
 
     async fn roots_of(&self, table: Unscanned) -> Result<Vec<String>> {
         let loading = async {
-            self.worker.catalogs.get(&table.catalog).await?.load(&serde_json::from_str(&table.reference)?).await
+            let catalog = self.worker.catalogs.get(&table.catalog).await?;
+            let name: TableRef = serde_json::from_str(&table.reference)?;
+            #[cfg(feature = "lance")]
+            if name.format == crate::catalog::Format::Lance {
+                let Some((storage, folder)) = catalog.locate(&name).await? else { return Ok(Vec::new()) };
+                return Box::pin(crate::lance::roots_at(&storage, &folder)).await;
+            }
+            anyhow::Ok(catalog.load(&name).await?.map(|table| probe::describe(&table).roots).unwrap_or_default())
         };
         let name = &table.full_name;
-        let loaded = loading.await.with_context(|| format!("{name} may share its location: scan that table first"))?;
-        Ok(loaded.map(|table| probe::describe(&table).roots).unwrap_or_default())
+        loading.await.with_context(|| format!("{name} may share its location: scan that table first"))
     }
 }
 

@@ -3,6 +3,8 @@
 mod apply;
 mod catalogs;
 mod chores;
+#[cfg(feature = "lance")]
+mod dataset;
 mod discover;
 mod http;
 mod job;

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Worker;
 use super::job::{Ending, Job, storable};
+use crate::catalog::Format;
 use crate::db::queue::array;
 use crate::probe::{self, Memory, ProbeSettings};
 
@@ -23,6 +24,12 @@ struct Orders {
 
 pub async fn run(worker: &Worker, job: &Job, stop: &CancellationToken) -> Result<Ending> {
     let (catalog, name) = (worker.catalogs.get(&job.catalog).await?, job.table()?);
+    if name.format == Format::Lance {
+        #[cfg(feature = "lance")]
+        return Box::pin(super::dataset::scan(worker, job, &*catalog, &name)).await;
+        #[cfg(not(feature = "lance"))]
+        return crate::catalog::lance_is_left_out();
+    }
     let table = catalog.load(&name).await?;
     let description = json!(table.as_ref().map(probe::describe));
     let orders: Option<Orders> = worker.queue.fenced("begin_scan", job.attempt, vec![description]).await?;

@@ -2,6 +2,7 @@
 
 pub mod browser;
 pub mod dashboard;
+pub mod datasets;
 mod env;
 pub mod process;
 pub mod relay;

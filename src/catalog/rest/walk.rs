@@ -54,7 +54,12 @@ pub async fn tables(api: &Api, namespace: &[String]) -> Result<Vec<TableRef>> {
         let page = if is_absent(&answer) { Page::default() } else { answer.json()? };
         Ok((page.identifiers.unwrap_or_default(), page.next_page_token))
     });
-    let table = |Identifier { name }| TableRef { namespace: namespace.to_vec(), name, folder: None };
+    let table = |Identifier { name }| TableRef {
+        namespace: namespace.to_vec(),
+        name,
+        folder: None,
+        format: Default::default(),
+    };
     Ok(identifiers.await?.into_iter().map(table).collect())
 }
 
