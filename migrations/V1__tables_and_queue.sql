@@ -199,7 +199,7 @@ CREATE TABLE samples (
 CREATE INDEX samples_by_age ON samples (sampled_at);
 
 -- Each namespace at the end of each day, as sums, so that any level can be rolled up from them.
-CREATE TYPE mean AS (weighted numeric, weight numeric, total numeric, scored bigint);
+CREATE TYPE mean AS (weighted double precision, weight double precision, total double precision, scored integer);
 CREATE TABLE daily_sums (
     day timestamptz NOT NULL,
     catalog_id bigint NOT NULL REFERENCES catalogs ON DELETE CASCADE,

@@ -12,7 +12,7 @@ pub fn bytes(count: i64) -> String {
         size /= 1024.0;
         unit += 1;
     }
-    format!("{} {}", format!("{size:.1}").trim_end_matches(".0"), SIZE_UNITS[unit])
+    format!("{} {}", (size * 10.0).round() / 10.0, SIZE_UNITS[unit])
 }
 
 /// A number with thousands separators.

@@ -1,10 +1,18 @@
--- Every level on every day. Today's rows are live. A catalog with no tables still has its row today.
+-- Every level on every day. Today's rows are live, and a catalog with no tables still has its row today. `live` and
+-- `level` come from outside the aggregate, so that a filter on either spares the work for the others.
 CREATE OR REPLACE VIEW rollups AS
-SELECT *, band_of(score) AS band FROM (
-    SELECT day, live,
-        CASE grouping(workspace, catalog, namespace)
-            WHEN 0 THEN 'namespace' WHEN 1 THEN 'catalog' WHEN 3 THEN 'workspace' ELSE 'deployment' END AS level,
-        workspace, catalog, namespace,
+WITH today AS MATERIALIZED (
+    SELECT date_trunc('day', now(), 'UTC') AS day, c.workspace, c.catalog, s.namespace, s.score, s.fragmentation,
+        s.snapshots, s.metadata, s.storage, s.table_count, s.attention_count, s.unknown_count, s.stale_count,
+        s.error_count, s.data_bytes, s.reclaimable_bytes
+    FROM (SELECT) deployment LEFT JOIN visible_catalogs c ON true LEFT JOIN namespace_sums s USING (catalog_id)
+)
+SELECT live, level, rolled.*, band_of(score) AS band
+FROM (VALUES (true), (false)) sources(live),
+(VALUES ('deployment', 0), ('workspace', 1), ('catalog', 2), ('namespace', 3)) levels(level, depth),
+LATERAL (
+    SELECT day, CASE WHEN depth >= 1 THEN workspace END AS workspace, CASE WHEN depth >= 2 THEN catalog END AS catalog,
+        CASE WHEN depth = 3 THEN namespace END AS namespace,
         mean_of(sum((score).weighted), sum((score).weight), sum((score).total), sum((score).scored)) AS score,
         mean_of(sum((fragmentation).weighted), sum((fragmentation).weight), sum((fragmentation).total),
             sum((fragmentation).scored)) AS fragmentation_score,
@@ -22,18 +30,13 @@ SELECT *, band_of(score) AS band FROM (
         CASE WHEN count(data_bytes) > 0 THEN least(sum(data_bytes), 9e18)::bigint END AS data_bytes,
         CASE WHEN count(reclaimable_bytes) > 0 THEN least(sum(reclaimable_bytes), 9e18)::bigint END AS reclaimable_bytes
     FROM (
-        SELECT true AS live, date_trunc('day', now(), 'UTC') AS day, c.workspace, c.catalog, s.namespace, s.score,
-            s.fragmentation, s.snapshots, s.metadata, s.storage, s.table_count, s.attention_count, s.unknown_count,
-            s.stale_count, s.error_count, s.data_bytes, s.reclaimable_bytes
-        FROM (SELECT) deployment LEFT JOIN visible_catalogs c ON true LEFT JOIN namespace_sums s USING (catalog_id)
+        SELECT * FROM today WHERE live AND num_nonnulls(workspace, catalog, namespace) >= depth
         UNION ALL
-        SELECT false, s.day, c.workspace, c.catalog, s.namespace, s.score, s.fragmentation, s.snapshots, s.metadata,
-            s.storage, s.table_count, s.attention_count, s.unknown_count, s.stale_count, s.error_count, s.data_bytes,
+        SELECT s.day, c.workspace, c.catalog, s.namespace, s.score, s.fragmentation, s.snapshots, s.metadata, s.storage,
+            s.table_count, s.attention_count, s.unknown_count, s.stale_count, s.error_count, s.data_bytes,
             s.reclaimable_bytes
         FROM daily_sums s JOIN visible_catalogs c USING (catalog_id)
-        WHERE s.day < date_trunc('day', now(), 'UTC')
+        WHERE NOT live AND s.day < date_trunc('day', now(), 'UTC')
     ) sums
-    GROUP BY live, day, ROLLUP (workspace, catalog, namespace)
-) levels
-WHERE CASE level WHEN 'namespace' THEN namespace WHEN 'catalog' THEN catalog WHEN 'workspace' THEN workspace ELSE '' END
-    IS NOT NULL;
+    GROUP BY 1, 2, 3, 4
+) rolled;

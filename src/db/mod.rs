@@ -65,7 +65,12 @@ impl Db {
 
     /// A query's rows. `$1`, `$2`, ... stand for `args`; see [`statement`].
     pub async fn rows(&self, query: &str, args: &[Value]) -> Result<Vec<Row>> {
-        self.fetch(&format!("SELECT row_to_json(q) FROM ({query}) q"), args).await?.iter().map(decode).collect()
+        // Compiling a wide view takes longer than running it.
+        self.fetch(&format!("SET LOCAL jit = off; SELECT row_to_json(q) FROM ({query}) q"), args)
+            .await?
+            .iter()
+            .map(decode)
+            .collect()
     }
 
     /// A query's first row, if it has one.
