@@ -10,14 +10,14 @@ use crate::support::{Env, python, rig};
 const S3: &str = "RIG_S3_ENDPOINT";
 
 /// Runs statements in one session, and returns the last one's first row.
-async fn trino(script: &str) -> Value {
+pub async fn trino(script: &str) -> Value {
     let statements: Vec<&str> = script.trim().trim_end_matches(';').split(";\n").collect();
     let results: Vec<Value> = serde_json::from_str(&python("trino_sql.py", &statements).await).unwrap();
     results.last().unwrap()[0].clone()
 }
 
 /// A new schema in Trino's catalog `jdbc` or `rest`, icepatrol's view of it, and PyIceberg's.
-async fn new_schema(catalog: &str) -> (String, Lake, Value) {
+pub async fn new_schema(catalog: &str) -> (String, Lake, Value) {
     let schema = unique();
     let mut uri =
         url::Url::parse(&rig(if catalog == "rest" { "RIG_REST_URI" } else { "RIG_SQL_CATALOG_URI" })).unwrap();

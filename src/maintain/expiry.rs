@@ -104,6 +104,8 @@ impl Operation for ExpireSnapshots {
         let is_cleared = outcome.alarm.is_none() && outcome.error.is_none();
         run.record(Some(Intent { is_cleared, ..intent }), gone.snapshots.len()).await?;
         if is_cleared {
+            // What the table held when it was cleared stays, even if a commit of unknown outcome lands after all.
+            sweep.spare(&table).await?;
             delete::run(site, &terms, &mut sweep).await?;
         }
         Ok(outcome)

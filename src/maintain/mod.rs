@@ -8,6 +8,8 @@ mod commit;
 mod dataset;
 mod delete;
 mod expiry;
+#[cfg(test)]
+mod model;
 mod orphans;
 mod retention;
 mod site;

@@ -5,9 +5,11 @@ pub mod dashboard;
 pub mod datasets;
 mod env;
 pub mod process;
+pub mod proxy;
 pub mod relay;
 pub mod remote;
 pub mod shapes;
+pub mod warehouse;
 
 use std::time::Duration;
 

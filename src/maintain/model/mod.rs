@@ -1,0 +1,140 @@
+//! The model test: random histories, maintained while a writer works and runs are killed.
+//!
+//! `ICEPATROL_MODEL_HISTORIES` says how many, and `ICEPATROL_MODEL_SEED` where to start.
+
+mod checker;
+mod world;
+mod writer;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use futures::FutureExt;
+use rand::Rng;
+use tokio_util::sync::CancellationToken;
+
+use self::world::{State, World};
+use self::writer::Writer;
+use super::{Plan, Settings, Site};
+use crate::catalog::Catalog;
+use crate::catalog::folder::FolderCatalog;
+use crate::fault::is_lasting;
+use crate::probe::Prober;
+use crate::storage::{Location, Storage};
+
+type Tally = BTreeMap<&'static str, usize>;
+
+#[tokio::test]
+async fn no_history_loses_a_live_file_and_quiet_runs_free_what_they_predict() {
+    let number = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().expect(name));
+    let (first, histories) = (number("ICEPATROL_MODEL_SEED", 0), number("ICEPATROL_MODEL_HISTORIES", 48));
+    let (prober, mut tally) = (Prober::new(256 << 20, &std::env::temp_dir()).unwrap(), Tally::new());
+    for seed in first..first + histories {
+        let ended = AssertUnwindSafe(Box::pin(history(seed, &prober, &mut tally))).catch_unwind().await;
+        assert!(ended.is_ok(), "run it again with ICEPATROL_MODEL_SEED={seed} ICEPATROL_MODEL_HISTORIES=1");
+    }
+    println!("{histories} histories: {tally:?}");
+    for event in ["kills", "snapshots expired", "deleted", "kept", "missing"] {
+        assert!(histories < 48 || tally.get(event) > Some(&0), "no history had any {event}");
+    }
+}
+
+/// A third of the histories are left in peace, a third suffer faults, and a third have a writer at work as well.
+async fn history(seed: u64, prober: &Prober, tally: &mut Tally) {
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path().canonicalize().unwrap().join("t");
+    let mut writer = Writer::create(&root, seed);
+    let steps = writer.rng.random_range(6..28);
+    for step in 0..steps {
+        // From 40 days ago until today, and never close to a limit.
+        writer.days_ago = f64::from(40 * (steps - 1 - step) / steps) + 0.5;
+        writer.act(true);
+    }
+    let settings = Settings {
+        orphan_min_age_days: 3.0,
+        snapshot_retention_days: [1.0, 7.0, 18.0][writer.rng.random_range(0..3)],
+        snapshot_min_keep: writer.rng.random_range(1..3).into(),
+        auto_apply_max_files: 1.0,
+    };
+    let kinds = match writer.rng.random_bool(0.7) {
+        true => ["expire_snapshots", "cleanup_orphans"],
+        false => ["cleanup_orphans", "expire_snapshots"],
+    };
+    let (writes, files) = (if seed % 3 == 2 { 0.3 } else { 0.0 }, BTreeMap::new());
+    let state = State { writer, settings, writes, faults: 0.0, files, intent: None, is_planning: true };
+    let catalog = FolderCatalog::new(Storage::local(), Location::from_path(&root).unwrap());
+    let world = World { catalog, state: state.into(), killed: Default::default() };
+    for kind in kinds {
+        maintain(&world, prober, kind, if seed.is_multiple_of(3) { 0.0 } else { 0.05 }, tally).await;
+    }
+}
+
+async fn maintain(world: &World, prober: &Prober, kind: &str, faults: f64, tally: &mut Tally) {
+    let (name, stop) = (world.list().await.unwrap().tables.remove(0), CancellationToken::new());
+    let site = Site { catalog: world, name: &name, prober, ledger: world, stop: &stop };
+    let (stored, reached, (expirable, aged_refs), (_, metadata)) = {
+        let state = &mut *world.state();
+        (state.is_planning, state.faults, state.intent) = (true, 0.0, None);
+        let (writer, current) = (&state.writer, state.writer.current());
+        (
+            writer.files(),
+            checker::reachable(writer),
+            checker::expirable(&current.1, state.settings, writer.now_ms),
+            current,
+        )
+    };
+
+    let proposal = super::plan(&site, kind, false).await.unwrap();
+    let is_alone = world.state().writes == 0.0;
+    assert!(!is_alone || world.state().writer.files().keys().eq(stored.keys()), "planning changed the table");
+    world.state().is_planning = false;
+    world.state().faults = faults;
+    while proposal.has_work {
+        let intent = world.state().intent.clone();
+        let plan = Plan { kind: kind.into(), details: proposal.details.clone(), intent, forced: true };
+        let ended = tokio::select! {
+            ended = super::apply(&site, plan) => Some(ended),
+            () = world.killed.notified() => None,
+        };
+        checker::assert_whole(&world.state().writer);
+        match ended {
+            Some(Ok(outcome)) => {
+                assert_eq!((outcome.error, outcome.alarm), (None, None));
+                break;
+            }
+            Some(Err(error)) => assert!(!is_lasting(&error) && error.to_string().contains("gave up"), "{error:#}"),
+            None => *tally.entry("kills").or_default() += 1,
+        }
+        world.state().faults *= 0.6;
+    }
+
+    let state = world.state();
+    let (writer, after) = (&state.writer, state.writer.current().1);
+    let left = writer.files();
+    let gone: BTreeSet<&String> = stored.keys().filter(|name| !left.contains_key(*name)).collect();
+    let planned: BTreeSet<&String> = state.files.values().map(|(file, _)| &file.path).collect();
+    assert!(gone.is_subset(&planned), "it deleted more than it planned");
+    for (file, fate) in state.files.values() {
+        assert_eq!(left.contains_key(&file.path), matches!(*fate, "kept" | "planned"), "{} is {fate}", file.path);
+        *tally.entry(fate).or_default() += 1;
+    }
+    let expired = &checker::snapshots(&metadata) - &checker::snapshots(&after);
+    *tally.entry("snapshots expired").or_default() += expired.len();
+    if !is_alone {
+        return;
+    }
+
+    let still_reached = checker::reachable(writer);
+    let is_old = |name: &str| stored[name].modified().unwrap().elapsed().unwrap() > Duration::from_secs(3 * 86_400);
+    let is_due = |name: &&String| match kind {
+        "cleanup_orphans" => is_old(name),
+        _ => reached.contains(*name) && !name.ends_with(".metadata.json"),
+    };
+    assert_eq!(gone, stored.keys().filter(|name| !still_reached.contains(*name)).filter(is_due).collect());
+    assert_eq!(proposal.bytes as u64, gone.iter().map(|name| stored[*name].len()).sum::<u64>());
+    if kind == "expire_snapshots" {
+        assert_eq!(proposal.snapshots as usize, expirable.len());
+        assert_eq!((expired, &checker::refs(&metadata) - &checker::refs(&after)), (expirable, aged_refs));
+    }
+}
