@@ -63,3 +63,11 @@ CREATE TABLE plan_files (
 ALTER TABLE jobs ADD COLUMN plan_id bigint REFERENCES plans ON DELETE CASCADE;
 CREATE INDEX jobs_by_plan ON jobs (plan_id) WHERE plan_id IS NOT NULL;
 CREATE UNIQUE INDEX one_open_job_per_plan ON jobs (plan_id) WHERE plan_id IS NOT NULL AND finished_at IS NULL;
+
+-- The folders outside its own in which a table's snapshots held files at its last deep scan, each ending in a slash.
+CREATE TABLE borrowed_folders (
+    table_id bigint NOT NULL REFERENCES tables ON DELETE CASCADE,
+    folder text COLLATE "C" NOT NULL
+);
+CREATE INDEX borrowed_folders_by_table ON borrowed_folders (table_id);
+CREATE INDEX borrowed_folders_by_folder ON borrowed_folders (folder);

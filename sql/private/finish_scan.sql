@@ -20,6 +20,8 @@ BEGIN
         f := jsonb_populate_record(f, (sample -> 'orphans') || settings);
         f.deep_scanned_at := clock_timestamp();
         f.deep_error := NULL;
+        DELETE FROM borrowed_folders WHERE table_id = id;
+        INSERT INTO borrowed_folders SELECT id, jsonb_array_elements_text(sample #> '{orphans,borrowed_folders}') || '/';
         DELETE FROM orphans WHERE table_id = id;
         INSERT INTO orphans
         SELECT id, n, (o ->> 'path'), (o -> 'bytes')::bigint, (o ->> 'modified_at')::timestamptz

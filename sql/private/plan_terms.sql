@@ -19,6 +19,7 @@ BEGIN
         'settings', (SELECT settings FROM settings_in_force(t.prefixes, t.table_id, description -> 'properties')),
         'lance', CASE t.format WHEN 'lance' THEN lance_terms(p) END,
         'neighbours', neighbours_of(t.table_id, p.location),
+        'loan', (SELECT min(reason) FROM loans WHERE folder >= p.location || '/' AND folder < p.location || '0' AND borrower <> t.table_id),
         -- Nothing is known yet of where these keep their files.
         'unlisted_catalog', (SELECT min(name) FROM catalogs WHERE discovered_at IS NULL AND failed_at IS NULL),
         'unscanned', ARRAY(

@@ -39,6 +39,9 @@ CREATE TEMP TABLE reached (
     manifest BIGINT
 );
 
+-- The folders of those that lie outside its location, as the table spells them.
+CREATE TEMP TABLE elsewhere (folder VARCHAR);
+
 -- Folders that hold none of the table's orphans. None lies inside another.
 CREATE TEMP TABLE spared_folders (path VARCHAR, reason VARCHAR);
 

@@ -132,6 +132,8 @@ pub struct OrphanFacts {
     pub spark_hazard: Option<String>,
     /// The same for Trino's.
     pub trino_hazard: Option<String>,
+    /// The folders, outside its own, in which its snapshots hold files: normalised, and at most 1,000.
+    pub borrowed_folders: Vec<String>,
     /// At most [`WORST_ROWS`], the largest first.
     pub largest: Vec<OrphanFact>,
 }

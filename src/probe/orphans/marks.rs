@@ -31,6 +31,7 @@ pub struct Marks {
     path_hashes: UInt64Builder,
     name_hashes: UInt64Builder,
     manifests: Int64Builder,
+    outside_folders: HashSet<String>,
 }
 
 impl Marks {
@@ -43,6 +44,12 @@ impl Marks {
         self.path_hashes.append_option(inside.map(hash));
         self.name_hashes.append_value(hash(file_name(inside.unwrap_or(recorded))));
         self.manifests.append_option(inside.and(self.manifest));
+        if inside.is_none()
+            && let Some((folder, _)) = recorded.rsplit_once('/')
+            && !self.outside_folders.contains(folder)
+        {
+            self.outside_folders.insert(folder.to_owned());
+        }
     }
 
     /// Marks a file by its path below the table's folder.
@@ -57,6 +64,7 @@ impl Marks {
     pub async fn store(mut self, session: &mut Session) -> Result<()> {
         let columns: [&mut dyn ArrayBuilder; 3] = [&mut self.path_hashes, &mut self.name_hashes, &mut self.manifests];
         let columns = columns.map(|column| column.finish()).to_vec();
+        session.append("elsewhere", vec![super::texts(self.outside_folders)]).await?;
         session.append("reached", columns).await
     }
 }

@@ -1,5 +1,6 @@
 //! The deep tier: list the table's folder, mark what the table reaches, and see what is left.
 
+mod borrowed;
 mod marks;
 mod rivals;
 mod survey;
@@ -112,6 +113,7 @@ impl Search {
             doubt: shared.or(missing),
             trino_hazard: spark_hazard.clone().or(hidden).or(statistics),
             spark_hazard,
+            borrowed_folders: borrowed::folders(session, table).await?,
             largest: verdict.largest.into_iter().map(in_full).collect(),
         })
     }

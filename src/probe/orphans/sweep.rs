@@ -54,7 +54,7 @@ pub struct Sweep {
     search: Search,
     quarry: Quarry,
     /// What has been marked, so that [`Sweep::spare`] reads only what is new.
-    snapshots: HashSet<i64>,
+    snapshots: HashSet<(i64, Option<String>)>,
     manifests: HashSet<String>,
 }
 
@@ -76,7 +76,7 @@ impl Sweep {
         let current = self.prober.current_manifests(table).await?;
         self.mark_files(table, current.manifests.clone(), self.search.settled(table, &current.manifests)).await?;
         let facts = self.search.finish(&mut self.session, &self.prober.reader, table, &current).await?;
-        self.snapshots = table.metadata.snapshots.iter().map(|snapshot| snapshot.snapshot_id).collect();
+        self.snapshots = table.metadata.snapshots.iter().map(identity).collect();
         self.manifests = current.manifests.into_iter().map(|manifest| manifest.path).collect();
         let released = matches!(self.quarry, Quarry::Released);
         self.session.query(move |db| db.execute(include_str!("../../../sql/probes/removable.sql"), [released])).await?;
@@ -172,12 +172,12 @@ impl Sweep {
 
     /// Keeps whatever `table`, a later version than the marked one, reaches.
     pub async fn spare(&mut self, table: &Table) -> Result<()> {
-        let is_new = |snapshot: &&Snapshot| !self.snapshots.contains(&snapshot.snapshot_id);
+        let is_new = |snapshot: &&Snapshot| !self.snapshots.contains(&identity(snapshot));
         let new: Vec<&Snapshot> = table.metadata.snapshots.iter().filter(is_new).collect();
         let manifests = marks::manifests_of(&self.prober.reader, table, &new, self.manifests.clone()).await?;
         marks::metadata_marks(table, manifests.iter()).store(&mut self.session).await?;
         self.mark_files(table, manifests.clone(), Vec::new()).await?;
-        self.snapshots.extend(new.iter().map(|snapshot| snapshot.snapshot_id));
+        self.snapshots.extend(new.into_iter().map(identity));
         self.manifests.extend(manifests.into_iter().map(|manifest| manifest.path));
         // By name alone, since the table may know a file by a path that cannot be matched.
         let sql = "UPDATE sweep SET fate = 'kept' WHERE fate IS NULL AND name_hash IN (SELECT name_hash FROM reached);
@@ -197,6 +197,11 @@ impl Sweep {
         let range = [skipped as i64, (skipped + length) as i64];
         self.session.query(move |db| db.prepare(sql)?.query_map(range, file)?.collect()).await
     }
+}
+
+/// Tools that move a table give a snapshot a new list, and leave its id.
+fn identity(snapshot: &Snapshot) -> (i64, Option<String>) {
+    (snapshot.snapshot_id, snapshot.manifest_list.clone())
 }
 
 /// Rows of `named`, from paths below the table's folder and their roles.
