@@ -180,3 +180,12 @@ async fn a_commit_whose_answer_never_comes_is_found_by_reloading() {
     warehouse.lake.plan(&EXPIRE, "applied").await;
     assert_eq!(warehouse.files.gone_since(&before).await, warehouse.both_snapshots());
 }
+
+#[tokio::test]
+async fn a_table_whose_location_has_changed_since_its_plan_is_refused() {
+    let (Warehouse { lake, files, .. }, server, _proxy) = served(Medium::Disk, &[]).await;
+    let (before, plan) = (files.stock().await, lake.plan(&["plan", "lake", "cleanup_orphans"], "planned").await);
+    server.lock().await.metadata["location"] = format!("{}/db/elsewhere", files.root).into();
+    assert_error(&lake.apply(&plan, "refused").await, "it has moved");
+    assert_eq!(files.stock().await, before);
+}

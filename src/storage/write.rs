@@ -138,3 +138,36 @@ fn unlink(root: &Path, path: &str) -> Result<()> {
     ensure!(look()?.is_none(), "it is still there");
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_delete_neither_leaves_its_folder_nor_follows_or_removes_a_link() {
+        let folder = tempfile::tempdir().unwrap();
+        let (table, precious) = (folder.path().join("t"), folder.path().join("other/precious"));
+        for file in [&precious, &table.join("data/stray")] {
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, "x").unwrap();
+        }
+        std::os::unix::fs::symlink("../other", table.join("swapped")).unwrap();
+        let (storage, root) = (Storage::local(), Location::from_path(&table).unwrap());
+
+        assert!(storage.delete(&root, &["../other/precious".into()]).await.is_err());
+        let paths = ["swapped/precious", "swapped", "data/stray", "data/absent"].map(String::from);
+        let results = storage.delete(&root, &paths).await.unwrap();
+        assert_eq!(results.iter().map(Result::is_ok).collect::<Vec<_>>(), [false, false, true, true]);
+        assert!(precious.exists() && table.join("swapped").exists() && !table.join("data/stray").exists());
+    }
+
+    #[tokio::test]
+    async fn a_name_can_be_created_only_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let (storage, file) = (Storage::local(), Location::from_path(&folder.path().join("v2")).unwrap());
+        assert!(storage.create(&file, "first".into()).await.unwrap());
+        assert!(!storage.create(&file, "second".into()).await.unwrap());
+        assert_eq!(storage.read(&file, 99).await.unwrap(), "first");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+}
