@@ -134,6 +134,10 @@ async fn nothing_is_deleted_while_no_commit_shows(medium: Medium) {
     let before = warehouse.files.stock().await;
     assert_error(&warehouse.lake.plan(&EXPIRE, "refused").await, "403");
     let unsure = warehouse.lake.plan(&EXPIRE, "partial").await;
+    assert_error(
+        &warehouse.lake.plan(&["apply", "lake", "cleanup_orphans", "--yes"], "refused").await,
+        "apply that plan first",
+    );
     assert_eq!(warehouse.files.stock().await, before);
 
     assert_eq!(warehouse.lake.plan(&EXPIRE, "applied").await["plan_id"], unsure["plan_id"]);

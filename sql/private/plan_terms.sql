@@ -19,7 +19,12 @@ BEGIN
         'settings', (SELECT settings FROM settings_in_force(t.prefixes, t.table_id, description -> 'properties')),
         'lance', CASE t.format WHEN 'lance' THEN lance_terms(p) END,
         'neighbours', neighbours_of(t.table_id, p.location),
-        'loan', (SELECT min(reason) FROM loans WHERE folder >= p.location || '/' AND folder < p.location || '0' AND borrower <> t.table_id),
+        'no_delete_reason', coalesce(
+            (SELECT min(reason) FROM loans WHERE folder >= p.location || '/' AND folder < p.location || '0' AND borrower <> t.table_id),
+            -- Until then it is not known whether that commit dropped a ref, whose files would look like orphans.
+            (SELECT format('plan %s has sent a commit and not seen it through: apply that plan first', min(plan_id))
+             FROM unfinished_plans u JOIN plans o USING (plan_id)
+             WHERE u.table_id = t.table_id AND plan_id <> p.plan_id AND o.intent -> 'is_cleared' = 'false' HAVING count(*) > 0)),
         -- Nothing is known yet of where these keep their files.
         'unlisted_catalog', (SELECT min(name) FROM catalogs WHERE discovered_at IS NULL AND failed_at IS NULL),
         'unscanned', ARRAY(

@@ -18,7 +18,7 @@ const PAGE: usize = 5 * BATCH;
 
 /// Lists the table's folder, and returns the table as it is after that.
 pub async fn list(site: &Site<'_>, terms: &Terms, table: &Table, quarry: Quarry) -> Result<(Sweep, Table)> {
-    refuse_for(table.no_delete_reason().or(terms.loan.clone()))?;
+    refuse_for(table.no_delete_reason().or(terms.no_delete_reason.clone()))?;
     let sweep = Sweep::list(site.prober, table, quarry, &terms.neighbours).await?;
     Ok((sweep, reload(site, terms).await?))
 }

@@ -100,8 +100,8 @@ pub struct Terms {
     /// What only a Lance dataset's operations need.
     #[cfg_attr(not(feature = "lance"), expect(dead_code))]
     pub lance: Value,
-    /// Why nothing may be deleted, if another table uses files under this one's location.
-    pub loan: Option<String>,
+    /// Why nothing may be deleted, beyond what the table's own metadata says.
+    pub no_delete_reason: Option<String>,
 }
 
 /// The settings in force that operations use, under their public names.

@@ -127,7 +127,7 @@ impl Ledger for World {
             now,
             settings: state.settings,
             neighbours: vec![],
-            loan: None,
+            no_delete_reason: None,
         })
     }
 
