@@ -19,7 +19,8 @@ pub async fn folders(session: &mut Session, table: &Table) -> Result<Vec<String>
     let table = table.clone();
     let finding = session.query(move |db| {
         let own = [table.write_folders(), vec![table.root().clone()]].concat();
-        let (mut folders, mut query) = (BTreeSet::new(), db.prepare_cached("SELECT DISTINCT folder FROM elsewhere")?);
+        // Not cached: a plan made while the table is empty returns garbage once it has rows.
+        let (mut folders, mut query) = (BTreeSet::new(), db.prepare("SELECT DISTINCT folder FROM elsewhere")?);
         for recorded in query.query_map([], |row| row.get::<_, String>(0))? {
             let Ok(folder) = table.paths.locate(&recorded?).map(|folder| table.storage.real(&folder)) else { continue };
             // The partitions of one table count as one folder.
