@@ -47,7 +47,7 @@ async fn both_operations_agree_with_trino_and_iceberg_java_and_leave_a_table_tha
     lake.env.ok(&["policy", "set", "snapshot_min_keep", "1"]).await;
     lake.scan().await;
 
-    for (kind, procedure) in [("cleanup_orphans", "remove_orphan_files"), ("expire_snapshots", "expire_snapshots")] {
+    for (kind, procedure) in [("expire_snapshots", "expire_snapshots"), ("cleanup_orphans", "remove_orphan_files")] {
         let plan = lake.plan(&["plan", &format!("lake.{schema}.theirs"), kind], "planned").await;
         let planned = lake
             .env
@@ -57,7 +57,10 @@ async fn both_operations_agree_with_trino_and_iceberg_java_and_leave_a_table_tha
         let before = (stored(&location("theirs")).await, stored(&location("ours")).await);
         trino(&format!("ALTER TABLE jdbc.{schema}.theirs EXECUTE {procedure}(retention_threshold => '7d')")).await;
         lake.plan(&["apply", &format!("lake.{schema}.ours"), kind, "--yes", "--force"], "applied").await;
-        assert_eq!(planned, &before.0 - &stored(&location("theirs")).await, "{kind}");
+        // Trino 434 takes the current snapshot's statistics file for an orphan. Java's reachable set, below, does not.
+        let theirs = &before.0 - &stored(&location("theirs")).await;
+        assert!(planned.is_subset(&theirs), "{kind}: {planned:#?} {theirs:#?}");
+        assert_eq!(endings(&(&theirs - &planned)), Vec::from_iter((kind == "cleanup_orphans").then_some("stats")));
         assert_eq!(endings(&planned), endings(&(&before.1 - &stored(&location("ours")).await)), "{kind}");
     }
 

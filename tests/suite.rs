@@ -10,6 +10,7 @@ mod dashboard;
 mod dashboard_access;
 mod faults;
 mod incremental;
+mod interrupted_applies;
 #[cfg(feature = "lance")]
 mod lance_cleanup;
 #[cfg(not(feature = "lance"))]
@@ -18,7 +19,6 @@ mod lance_left_out;
 mod lance_pass;
 #[cfg(feature = "lance")]
 mod lance_scan;
-mod interrupted_applies;
 mod maintenance_beside_trino;
 mod names;
 mod object_stores;

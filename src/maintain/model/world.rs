@@ -127,6 +127,7 @@ impl Ledger for World {
             now,
             settings: state.settings,
             neighbours: vec![],
+            lance: Value::Null,
             no_delete_reason: None,
         })
     }
