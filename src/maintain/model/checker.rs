@@ -26,8 +26,11 @@ pub fn reachable(writer: &Writer) -> BTreeSet<String> {
 }
 
 pub fn assert_whole(writer: &Writer) {
-    for name in reachable(writer).iter().chain(&writer.in_flight) {
-        assert!(writer.root.join(name).exists(), "the live file {name} is lost");
+    for name in reachable(writer) {
+        assert!(writer.root.join(&name).exists(), "the live file {name} is lost");
+    }
+    for name in &writer.in_flight {
+        assert!(writer.root.join(name).exists(), "the uncommitted file {name} is lost");
     }
     let metadata = writer.current().1;
     assert_eq!(snapshots(&metadata), writer.owed, "a commit is lost, or an expired snapshot is back");

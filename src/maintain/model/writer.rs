@@ -152,6 +152,7 @@ impl Writer {
             (10 | 11, _) if may_adopt => {
                 let on_disk: Vec<String> = self.files().into_keys().filter(|name| name.starts_with("data/")).collect();
                 let adopted: Vec<String> = on_disk.choose_multiple(&mut self.rng, 3).cloned().collect();
+                self.in_flight.retain(|file| !adopted.contains(file));
                 manifests.push(self.manifest(id, &adopted, &[]));
             }
             (kind, _) => {
