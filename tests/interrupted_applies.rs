@@ -106,3 +106,34 @@ async fn a_pause_just_before_the_commit_prevents_it() {
     assert!(output.code == 1 && output.stderr.contains("is paused"), "{output:#?}");
     assert_eq!(files.stock().await, before);
 }
+
+#[tokio::test]
+async fn a_margin_raised_during_a_run_stops_it() {
+    let raise = "INSERT INTO icepatrol_private.overrides (prefix, setting, value, set_by) VALUES ('', 'orphan_min_age_days', '90', 'test')";
+    let (warehouse, gone) = interrupted_by(raise).await;
+    assert_eq!((gone, warehouse.lake.env.value("SELECT state FROM icepatrol.plans").await), (1000, json!("partial")));
+}
+
+#[tokio::test]
+async fn a_file_written_again_during_a_run_is_kept() {
+    let warehouse = Warehouse::scanned("maintenance.py", "many", Medium::Disk).await;
+    let env = &warehouse.lake.env;
+    warehouse.lake.plan(&["plan", "lake", "cleanup_orphans"], "planned").await;
+    let last = env.value("SELECT path FROM icepatrol_private.plan_files ORDER BY number DESC LIMIT 1").await;
+    let last = format!("db/t/{}", last.as_str().unwrap());
+    // The run gets as far as recording its first batch.
+    let mut gate = env.pool.begin().await.unwrap();
+    sqlx::raw_sql("SELECT FROM icepatrol_private.plan_files WHERE number = 1 FOR UPDATE")
+        .execute(&mut *gate)
+        .await
+        .unwrap();
+    env.exec("SELECT icepatrol.apply_plan(1)").await;
+    let rewrite = async {
+        env.until("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid' AND query LIKE '%record_files%'", 1).await;
+        warehouse.files.put(&last, "123456789".into()).await;
+        gate.rollback().await.unwrap();
+    };
+    tokio::join!(drain(env), rewrite);
+    assert_eq!(warehouse.files.get(&last).await, "123456789");
+    assert_eq!(env.value("SELECT deleted_files FROM icepatrol.plans").await, 5199);
+}

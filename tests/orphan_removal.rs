@@ -185,3 +185,27 @@ async fn a_delete_that_fails_or_only_claims_to_work_is_reported_and_finished_by_
     assert_eq!(json!([plan["failed_files"], plan["deleted_files"], plan["error"]]), json!([0, 1, null]));
     assert_eq!(warehouse.files.gone_since(&before).await, warehouse.paths("stray"));
 }
+
+#[tokio::test]
+async fn a_table_that_keeps_files_here_is_noticed_whenever_it_came_and_whatever_it_says_now() {
+    for case in ["lodger_arrives", "lodger_forgets_its_path", "lodger_is_unreadable_at_first"] {
+        let warehouse = Warehouse::scanned("maintenance.py", case, Medium::Disk).await;
+        warehouse.move_on().await;
+        if case == "lodger_forgets_its_path" {
+            warehouse.lake.env.ok(&["scan", "lake.db.lodger", "--quick"]).await;
+        }
+        let before = warehouse.files.stock().await;
+        assert_error(&warehouse.lake.plan(&CLEAN, "refused").await, "another table");
+        assert_eq!(warehouse.files.stock().await, before, "{case}");
+    }
+}
+
+#[tokio::test]
+async fn a_history_that_forks_from_the_tables_own_is_refused() {
+    let Warehouse { mut lake, files, .. } = Warehouse::write("maintenance.py", "forked", Medium::Disk).await;
+    lake.source = format!("sqlite:///{}", lake.env.path("catalog.db"));
+    python("register.py", &[&lake.source, &format!("{}/db/t/metadata/v4.metadata.json", files.root)]).await;
+    lake.add().await;
+    lake.scan().await;
+    assert_error(&lake.plan(&CLEAN, "refused").await, "continues a history");
+}

@@ -157,7 +157,9 @@ async fn a_table_that_is_registered_twice_is_refused_even_before_the_second_is_s
     let plans = [(); 3].map(|()| lake.plan(&["plan", "lake", "cleanup_orphans"], "planned"));
     let plans = futures::future::join_all(plans).await;
     env.ok(&["catalog", "add", "twin", &env.path("lake/db")]).await;
-    assert_error(&lake.apply(&plans[0], "refused").await, "twin was never listed");
+    env.ok(&["pause", "twin"]).await;
+    assert_error(&lake.apply(&plans[0], "refused").await, "twin could not be listed");
+    env.ok(&["resume", "twin"]).await;
 
     env.ok(&["policy", "set", "enabled", "false", "--target", "twin"]).await;
     env.run(&["scan", "twin"]).await;

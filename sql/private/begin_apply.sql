@@ -5,18 +5,18 @@ DECLARE
     job jobs := fence(of_job, of_attempt);
     p plans;
     s jsonb;
+    lapse text;
 BEGIN
     IF job.job_id IS NULL THEN RETURN NULL; END IF;
     SELECT * INTO p FROM plans WHERE plan_id = job.plan_id FOR NO KEY UPDATE;
     SELECT settings INTO s FROM table_settings WHERE table_id = p.table_id;
-    -- A commit that may have landed is always followed up.
-    IF p.intent IS NULL AND p.expires_at <= now() THEN
-        CALL end_job(of_job, 'skipped', 'the plan has expired');
-        RETURN NULL;
-    ELSIF p.intent IS NULL AND p.automatic AND NOT (s -> 'auto_apply' ? p.kind
-        AND (in_window(s ->> 'auto_apply_window') OR p.planned_at > now() - interval '15 minutes'))
-    THEN
-        CALL end_job(of_job, 'skipped', 'auto_apply no longer allows it');
+    lapse := CASE WHEN p.expires_at <= now() THEN 'the plan has expired'
+        WHEN p.automatic AND NOT (s -> 'auto_apply' ? p.kind
+            AND (in_window(s ->> 'auto_apply_window') OR p.planned_at > now() - interval '15 minutes'))
+            THEN 'auto_apply no longer allows it' END;
+    -- A commit that may have landed is always followed up, though no new one is sent.
+    IF lapse IS NOT NULL AND p.intent IS NULL THEN
+        CALL end_job(of_job, 'skipped', lapse);
         RETURN NULL;
     END IF;
 
@@ -25,6 +25,6 @@ BEGIN
         failed_files = coalesce(failed_files, 0), removed_snapshots = coalesce(removed_snapshots, 0),
         score_before = CASE WHEN applied_at IS NULL THEN (SELECT score FROM verdicts WHERE table_id = p.table_id) ELSE score_before END
     WHERE plan_id = p.plan_id;
-    RETURN jsonb_build_object('kind', p.kind, 'details', p.details, 'intent', p.intent, 'forced', p.forced);
+    RETURN jsonb_build_object('kind', p.kind, 'details', p.details, 'intent', p.intent, 'forced', p.forced, 'has_lapsed', lapse IS NOT NULL);
 END $$;
 CALL grant_to('worker', 'EXECUTE ON FUNCTION begin_apply');

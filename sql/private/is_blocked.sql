@@ -1,8 +1,14 @@
--- A table has one job at a time, and a catalog one listing at a time.
+-- A table has one job at a time, and a catalog one listing at a time. Maintenance waits for relist_catalogs.
 CREATE OR REPLACE FUNCTION is_blocked(job jobs) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF job.kind = 'discover' THEN
         RETURN EXISTS (SELECT FROM jobs WHERE kind = 'discover' AND catalog_id = job.catalog_id AND state = 'running');
+    ELSIF job.kind IN ('plan', 'apply') AND EXISTS (
+        SELECT FROM jobs
+        WHERE kind = 'discover' AND state IN ('queued', 'running') AND prefix IS NULL
+            AND request_id IS NOT DISTINCT FROM job.request_id AND NOT is_held(job_id))
+    THEN
+        RETURN true;
     END IF;
     RETURN EXISTS (SELECT FROM jobs WHERE table_id = job.table_id AND state = 'running');
 END $$;

@@ -26,14 +26,16 @@ BEGIN
              FROM unfinished_plans u JOIN plans o USING (plan_id)
              WHERE u.table_id = t.table_id AND plan_id <> p.plan_id AND o.intent -> 'is_cleared' = 'false' HAVING count(*) > 0)),
         -- Nothing is known yet of where these keep their files.
-        'unlisted_catalog', (SELECT min(name) FROM catalogs WHERE discovered_at IS NULL AND failed_at IS NULL),
+        'unlisted_catalog', (
+            SELECT min(name) FROM catalogs WHERE discovered_at IS NULL OR failed_at IS NOT NULL AND catalog_id = t.catalog_id),
         'unscanned', ARRAY(
             SELECT jsonb_build_object('full_name', o.full_name, 'reference', o.reference,
+                'has_failed', o.failed_checks > 0 AND o.format = 'iceberg',
                 'catalog', jsonb_build_object('name', c.name, 'source', c.source, 'options', c.options))
             FROM tables o JOIN catalogs c USING (catalog_id)
             WHERE o.location IS NULL AND o.dropped_at IS NULL AND o.table_id <> t.table_id
                 -- A dataset that is too new to scan may still be a clone of this one.
-                AND CASE o.format WHEN 'lance' THEN t.format = 'lance' ELSE o.failed_checks = 0 END
+                AND (o.format = 'iceberg' OR t.format = 'lance')
             LIMIT 1001));
 END $$;
 CALL grant_to('worker', 'EXECUTE ON FUNCTION plan_terms');

@@ -3,6 +3,7 @@ CREATE OR REPLACE FUNCTION queue_plan(of_table bigint, of_kind text, of_request 
 DECLARE
     id bigint;
 BEGIN
+    CALL relist_catalogs(of_request);
     INSERT INTO plans (table_id, kind, requested_by, automatic)
     VALUES (of_table, of_kind, CASE WHEN of_request IS NULL THEN 'auto_apply' ELSE acting_user() END, of_request IS NULL)
     RETURNING plan_id INTO id;

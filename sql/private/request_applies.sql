@@ -38,6 +38,7 @@ BEGIN
             SELECT 'apply', catalog_id, table_id, id, request, 0 FROM tables WHERE table_id = p.table_id;
         END IF;
     END LOOP;
+    IF EXISTS (SELECT FROM jobs WHERE request_id = request) THEN CALL relist_catalogs(request); END IF;
     NOTIFY icepatrol_wake;
     RETURN request;
 END $$;

@@ -1,8 +1,10 @@
 //! From a listing to a plan's files, and from a plan's files to their deletion.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 
-use super::{Fate, Site, Terms, refuse_for};
+use super::{Fate, PlanFile, Site, Terms, refuse_for};
 use crate::iceberg::Table;
 use crate::probe::sample::OrphanFacts;
 use crate::probe::{Quarry, Reprieve, Sweep};
@@ -28,6 +30,13 @@ pub async fn reload(site: &Site<'_>, terms: &Terms) -> Result<Table> {
     let table = site.reload(terms).await?;
     refuse_for(table.no_delete_reason())?;
     Ok(table)
+}
+
+/// The same, with its terms read again: a listing may have taken hours.
+pub async fn reopen(site: &Site<'_>) -> Result<(Table, Terms)> {
+    let (table, terms) = site.open().await?;
+    refuse_for(table.no_delete_reason().or_else(|| terms.no_delete_reason.clone()))?;
+    Ok((table, terms))
 }
 
 /// Marks what `table` reaches, and refuses on any doubt.
@@ -63,7 +72,11 @@ pub async fn check(site: &Site<'_>, sweep: &mut Sweep) -> Result<(i64, i64)> {
 pub async fn run(site: &Site<'_>, terms: &Terms, sweep: &mut Sweep) -> Result<()> {
     let (mut skipped, mut spared_for) = (0, None);
     loop {
-        let table = reload(site, terms).await?;
+        let next = sweep.page(skipped, BATCH).await?.into_iter().filter(|(_, reprieve)| reprieve.is_none());
+        let rewritten = rewritten(&reload(site, terms).await?, next.map(|(file, _)| file).collect()).await?;
+        let (table, now) = reopen(site).await?;
+        let is_stricter = now.settings.orphan_min_age_days > terms.settings.orphan_min_age_days;
+        refuse_for(is_stricter.then(|| "orphan_min_age_days was raised meanwhile: plan again".to_owned()))?;
         if spared_for.as_ref() != Some(&table.fingerprint) {
             sweep.spare(&table).await?;
             spared_for = Some(table.fingerprint.clone());
@@ -72,7 +85,7 @@ pub async fn run(site: &Site<'_>, terms: &Terms, sweep: &mut Sweep) -> Result<()
         let (mut fates, mut numbers, mut paths) = (Vec::new(), Vec::new(), Vec::new());
         let is_last = page.len() < BATCH;
         for (file, reprieve) in page {
-            match reprieve {
+            match reprieve.or(rewritten.contains(&file.number).then_some(Reprieve::Kept)) {
                 Some(Reprieve::Kept) => fates.push(Fate { number: file.number, state: "kept", error: None }),
                 Some(Reprieve::Missing) => fates.push(Fate { number: file.number, state: "missing", error: None }),
                 None => {
@@ -93,4 +106,16 @@ pub async fn run(site: &Site<'_>, terms: &Terms, sweep: &mut Sweep) -> Result<()
         }
         skipped += BATCH;
     }
+}
+
+/// The numbers of the files that have been written again since they were planned, as one is before it is imported.
+async fn rewritten(table: &Table, files: Vec<PlanFile>) -> Result<HashSet<i64>> {
+    // An object store gives a single file's time in whole seconds.
+    const SLACK_US: i64 = 1_000_000;
+    let paths: Vec<String> = files.iter().map(|file| file.path.clone()).collect();
+    let now = table.storage.sizes_and_times(table.root(), paths).await?;
+    let changed = files.iter().zip(now).filter(|(file, now)| {
+        now.is_some_and(|(bytes, at)| bytes as i64 != file.bytes || at.timestamp_micros() > file.modified_us + SLACK_US)
+    });
+    Ok(changed.map(|(file, _)| file.number).collect())
 }

@@ -96,7 +96,8 @@ impl Operation for ExpireSnapshots {
             match dropped_ref(&table, &intent, &gone).await {
                 Ok(alarm) => outcome.alarm = alarm,
                 Err(error) if is_lasting(&error) => {
-                    outcome.error = Some(format!("no file was deleted, since a new ref may have been lost: {error:#}"));
+                    let alarm = "no file was deleted and the table is paused, since a new ref may have been lost";
+                    outcome.alarm = Some(format!("{alarm}: {error:#}"));
                 }
                 Err(error) => return Err(error),
             }
@@ -124,9 +125,9 @@ impl Run<'_> {
     async fn commit(&mut self, planned: &Removal) -> Result<Table> {
         let mut cause = anyhow!("the table kept changing");
         for attempt in 0..ATTEMPTS {
-            let base = delete::reload(self.site, self.terms).await?;
-            let removal = Removal::due(&base.metadata, self.terms, Some(planned));
-            if removal.is_empty() {
+            let (base, terms) = delete::reopen(self.site).await?;
+            let removal = Removal::due(&base.metadata, &terms, Some(planned));
+            if removal.is_empty() || self.plan.has_lapsed {
                 return Ok(base);
             }
             let earlier = self.intent.clone();

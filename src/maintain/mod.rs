@@ -134,6 +134,8 @@ pub struct Plan {
     /// What an earlier run recorded.
     pub intent: Option<Value>,
     pub forced: bool,
+    /// It may finish what an earlier run committed, but commit nothing new.
+    pub has_lapsed: bool,
 }
 
 /// How an apply ended, besides what became of each file. Its JSON is what `finish_apply` reads.

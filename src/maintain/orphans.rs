@@ -4,7 +4,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::{Operation, Outcome, Plan, Proposal, Site, delete, refuse_for};
+use super::{Operation, Outcome, Plan, Proposal, Site, Terms, delete, refuse_for};
 use crate::probe::Quarry;
 use crate::units;
 
@@ -20,7 +20,7 @@ impl Operation for CleanupOrphans {
     async fn plan(&self, site: &Site<'_>, automatic: bool) -> Result<Proposal> {
         let (table, terms) = site.open().await?;
         let min_age_days = terms.settings.orphan_min_age_days;
-        let (mut sweep, table) = delete::list(site, &terms, &table, Quarry::Orphans { min_age_days }).await?;
+        let (mut sweep, table) = delete::list(site, &terms, &table, older_than(min_age_days, &terms)).await?;
         let facts = delete::mark(&mut sweep, &table).await?;
         // Judged on all orphans, or a capped run would remove in slices what it may not remove at once.
         let needs_force = is_most(facts.orphan_bytes, facts.stored_bytes);
@@ -54,7 +54,7 @@ impl Operation for CleanupOrphans {
         let checking = async {
             let (table, terms) = site.open().await?;
             let min_age_days = terms.settings.orphan_min_age_days.max(planned.orphan_min_age_days);
-            let (mut sweep, table) = delete::list(site, &terms, &table, Quarry::Orphans { min_age_days }).await?;
+            let (mut sweep, table) = delete::list(site, &terms, &table, older_than(min_age_days, &terms)).await?;
             let facts = delete::mark(&mut sweep, &table).await?;
             let (_, bytes) = delete::check(site, &mut sweep).await?;
             let unforced = is_most(bytes, facts.stored_bytes) && !plan.forced;
@@ -66,6 +66,12 @@ impl Operation for CleanupOrphans {
         delete::run(site, &terms, &mut sweep).await?;
         Ok(Outcome::default())
     }
+}
+
+/// By the worker's clock and by the database's, so that one which runs ahead shortens no margin.
+fn older_than(min_age_days: f64, terms: &Terms) -> Quarry {
+    let ahead_days = (chrono::Utc::now() - terms.now).num_minutes().max(0) as f64 / 1440.0;
+    Quarry::Orphans { min_age_days: min_age_days + ahead_days }
 }
 
 fn is_most(bytes: i64, stored_bytes: i64) -> bool {

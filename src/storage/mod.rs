@@ -109,6 +109,29 @@ impl Storage {
         fetching.await.with_context(|| format!("cannot read {file}"))
     }
 
+    /// For each path below `folder`; `None` for one that is not there.
+    pub async fn sizes_and_times(
+        &self,
+        folder: &Location,
+        paths: Vec<String>,
+    ) -> Result<Vec<Option<(u64, DateTime<Utc>)>>> {
+        if let Some(root) = self.on_disk(folder)? {
+            let look = move |path: &String| {
+                let found = root.join(path).symlink_metadata().ok()?;
+                Some((found.len(), found.modified().ok()?.into()))
+            };
+            return Ok(tokio::task::spawn_blocking(move || paths.iter().map(look).collect()).await?);
+        }
+        let (store, prefix) = self.in_bucket(folder).await?;
+        let look = async |path: String| match store.head(&Path::parse(format!("{prefix}/{path}"))?).await {
+            Ok(found) => Ok(Some((found.size, found.last_modified))),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(store_error(error).context(format!("cannot look at {folder}/{path}"))),
+        };
+        let looks: Vec<_> = paths.into_iter().map(look).collect();
+        futures::stream::iter(looks).buffered(16).try_collect().await
+    }
+
     /// Everything under a folder, in batches and in no order. A folder that does not exist is empty.
     pub async fn list(&self, folder: &Location) -> Result<BoxStream<'static, Result<Vec<Object>>>> {
         let failure = format!("cannot list {folder}");

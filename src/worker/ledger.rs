@@ -36,6 +36,8 @@ struct Answer {
 struct Unscanned {
     full_name: String,
     reference: String,
+    /// Its scans have failed so far.
+    has_failed: bool,
     catalog: CatalogConfig,
 }
 
@@ -71,7 +73,11 @@ impl JobLedger<'_> {
             anyhow::Ok(catalog.load(&name).await?.map(|table| probe::describe(&table).roots).unwrap_or_default())
         };
         let name = &table.full_name;
-        loading.await.with_context(|| format!("{name} may share its location: scan that table first"))
+        match loading.await {
+            // A table that has never been readable must not hold up every other for good.
+            Err(error) if table.has_failed && fault::is_lasting(&error) => Ok(Vec::new()),
+            loaded => loaded.with_context(|| format!("{name} may share its location: scan that table first")),
+        }
     }
 }
 
@@ -80,8 +86,10 @@ impl Ledger for JobLedger<'_> {
     async fn terms(&self, table: &Description) -> Result<Terms> {
         let Answer { mut terms, unlisted_catalog, unscanned } = self.ask("plan_terms", vec![json!(table)]).await?;
         if let Some(name) = unlisted_catalog {
-            return Err(anyhow!("the catalog {name} was never listed, and may have a table here: scan it first"))
-                .lasting();
+            return Err(anyhow!(
+                "the catalog {name} could not be listed, and may have a table here: scan it, or remove it"
+            ))
+            .lasting();
         }
         if unscanned.len() > MAX_UNSCANNED {
             return Err(anyhow!(

@@ -92,7 +92,8 @@ async fn maintain(world: &World, prober: &Prober, kind: &str, faults: f64, tally
     world.state().faults = faults;
     while proposal.has_work {
         let intent = world.state().intent.clone();
-        let plan = Plan { kind: kind.into(), details: proposal.details.clone(), intent, forced: true };
+        let plan =
+            Plan { kind: kind.into(), details: proposal.details.clone(), intent, forced: true, has_lapsed: false };
         let ended = tokio::select! {
             ended = super::apply(&site, plan) => Some(ended),
             () = world.killed.notified() => None,

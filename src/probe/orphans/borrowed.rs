@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::iceberg::Table;
 use crate::probe::duck::Session;
 
-const MOST_FOLDERS: usize = 1000;
+const MOST_FOLDERS: usize = 10_000;
 /// Postgres cannot index a much longer one, and no object store allows one.
 const LONGEST_BYTES: usize = 2000;
 

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use duckdb::arrow::array::{ArrayBuilder, Int64Builder, UInt64Builder};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
+use crate::fault::Lasting;
 use crate::fault::is_lasting;
 use crate::iceberg::Table;
 use crate::iceberg::manifest_list::ManifestRef;
@@ -129,8 +130,13 @@ pub async fn manifests_of(
     table: &Table,
     snapshots: &[&Snapshot],
     seen: HashSet<String>,
+    must_be_whole: bool,
 ) -> Result<Vec<ManifestRef>> {
-    read_lists(reader, table, snapshots, seen).map_ok(|list| list.manifests).try_concat().await
+    let whole = |list: ManifestList| match list.short {
+        Some(path) if must_be_whole => Err(anyhow!("{path} holds fewer files than its snapshot claims")).lasting(),
+        _ => Ok(list.manifests),
+    };
+    read_lists(reader, table, snapshots, seen).map(|list| whole(list?)).try_concat().await
 }
 
 fn read_lists(

@@ -30,6 +30,7 @@ pub async fn mark(session: &mut Session, reader: &Reader, table: &Table, files: 
     let own_number = number(table.metadata_location.name());
     let own_uuid = table.metadata.table_uuid.as_deref().map(str::to_ascii_lowercase);
     let mut lineages: BTreeMap<Option<String>, Vec<Object>> = BTreeMap::new();
+    let mut doubt = fork(table, &known, &identified).await?;
     for (file, uuid) in identified {
         let is_later = own_number.is_some() && number(&file.path) > own_number;
         if uuid.is_some() && (uuid != own_uuid || is_later) {
@@ -37,7 +38,6 @@ pub async fn mark(session: &mut Session, reader: &Reader, table: &Table, files: 
         }
     }
 
-    let mut doubt = None;
     for (uuid, mut files) in lineages {
         files.sort_by_key(|file| (number(&file.path), file.modified_at));
         let mut marks = Marks::default();
@@ -49,12 +49,38 @@ pub async fn mark(session: &mut Session, reader: &Reader, table: &Table, files: 
         }
         if uuid != own_uuid {
             doubt = Some(format!("its folder is shared with another table, to which {path} belongs"));
-        } else if number(path) > own_number.map(|own| own.saturating_add(1)) {
-            // One version ahead is what a failed commit leaves behind. Two cannot be.
+        } else if number(path) > own_number.map(|own| own.saturating_add(1))
+            || matches!(FileName::parse(file_name(path)), Some(FileName::PathBased(_)))
+        {
+            // One version ahead is what a failed commit leaves behind. Two cannot be, and a vN file is itself a commit.
             doubt = Some(format!("{path} is newer than its current metadata, so another catalog may be writing to it"));
         }
     }
     Ok(doubt)
+}
+
+/// A failed commit builds on a logged version. One that builds on another unlogged file was made by someone for whom
+/// that file was current: the same table, in another catalog.
+async fn fork(table: &Table, logged: &HashSet<&str>, unlogged: &[(Object, Option<String>)]) -> Result<Option<String>> {
+    let number = |path: &str| FileName::parse(file_name(path)).and_then(FileName::number);
+    // Older files have merely been trimmed from the log.
+    let oldest = logged.iter().filter_map(|name| number(name)).min();
+    let recent =
+        || unlogged.iter().map(|(file, _)| &file.path).filter(|path| oldest.is_some() && number(path) >= oldest);
+    let names: HashSet<&str> = recent().map(|path| file_name(path)).collect();
+    let successors: HashSet<_> = names.iter().filter_map(|name| number(name)?.checked_add(1)).collect();
+    let suspects: Vec<&String> =
+        recent().filter(|path| number(path).is_some_and(|n| successors.contains(&n))).collect();
+    for path in suspects {
+        let parent =
+            load(table, path).await?.and_then(|other| Some(other.metadata.metadata_log.last()?.metadata_file.clone()));
+        if parent.is_some_and(|parent| names.contains(file_name(&parent))) {
+            return Ok(Some(format!(
+                "{path} continues a history that is not its own, so another catalog may be writing to it"
+            )));
+        }
+    }
+    Ok(None)
 }
 
 /// The file's table UUID, if it has one that can be read.

@@ -101,7 +101,7 @@ impl Sweep {
         let metadata = &table.metadata;
         let snapshots: Vec<&Snapshot> =
             metadata.snapshots.iter().filter(|one| ids.contains(&one.snapshot_id)).collect();
-        let mut manifests = marks::manifests_of(&self.prober.reader, table, &snapshots, HashSet::new()).await?;
+        let mut manifests = marks::manifests_of(&self.prober.reader, table, &snapshots, HashSet::new(), false).await?;
         let statistics = (metadata.statistics.iter().chain(&metadata.partition_statistics))
             .filter(|file| file.snapshot_id.is_some_and(|id| ids.contains(&id)));
         let recorded = (snapshots.iter().filter_map(|one| Some((one.manifest_list.as_deref()?, "manifest_list"))))
@@ -174,7 +174,7 @@ impl Sweep {
     pub async fn spare(&mut self, table: &Table) -> Result<()> {
         let is_new = |snapshot: &&Snapshot| !self.snapshots.contains(&identity(snapshot));
         let new: Vec<&Snapshot> = table.metadata.snapshots.iter().filter(is_new).collect();
-        let manifests = marks::manifests_of(&self.prober.reader, table, &new, self.manifests.clone()).await?;
+        let manifests = marks::manifests_of(&self.prober.reader, table, &new, self.manifests.clone(), true).await?;
         marks::metadata_marks(table, manifests.iter()).store(&mut self.session).await?;
         self.mark_files(table, manifests.clone(), Vec::new()).await?;
         self.snapshots.extend(new.into_iter().map(identity));
