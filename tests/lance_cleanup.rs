@@ -93,7 +93,8 @@ async fn cleanup_runs_when_the_version_steps_over_a_multiple_of_the_interval() {
 #[tokio::test]
 async fn cleanup_is_refused_while_a_known_dataset_is_a_shallow_clone() {
     let lake = Datasets::new(
-        "[(overwrite(name, 2), append(name, 200), age(name, 30)) for name in ['t', 'relative', 'far']]
+        "[(overwrite(name, 2), append(name, 200), age(name, 30)) for name in ['t', 'relative', 'far', 'afar']]
+         lance.dataset('afar.lance').shallow_clone(uri('../other/by_relative_path'), 1)
          ds('t').shallow_clone(uri('clone'), 1); lance.dataset('relative.lance').shallow_clone(uri('team/clone'), 1)
          ds('far').shallow_clone(uri('../other/too_new'), 1); set_flag('../other/too_new', 9)",
     )
@@ -102,7 +103,7 @@ async fn cleanup_is_refused_while_a_known_dataset_is_a_shallow_clone() {
     let advice = lake.advice("t", "expire_snapshots").await.unwrap();
     assert!(advice["python_command"].is_null() && advice["icepatrol_command"].is_null(), "{advice}");
     let before = lake.py("files()").await;
-    for name in ["t", "relative", "far"] {
+    for name in ["t", "relative", "far", "afar"] {
         for kind in ["expire_snapshots", "cleanup_orphans"] {
             let refusal = lake.env.refused(&["apply", &format!("lake.default.{name}"), kind, "--yes"]).await;
             assert_has(&refusal, "shallow clone");

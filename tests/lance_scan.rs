@@ -126,8 +126,10 @@ async fn every_python_command_runs_as_pasted_and_resolves_its_advice() {
 #[tokio::test]
 async fn a_damaged_or_too_new_dataset_has_an_error_and_is_never_changed() {
     let lake = Datasets::new(
-        "names = ['unreadable', 'unwritable', 'garbled', 'garbled_past', 'holed', 'linked']
+        "names = ['unreadable', 'unwritable', 'garbled', 'garbled_past', 'holed', 'linked', 'cut', 'unindexed']
          [(append(name, 20, 20, 20), age(name, 30)) for name in names]; append('sound', 20)
+         ds('cut').delete('id = 1'); next(Path('cut.lance/_deletions').iterdir()).write_bytes(b'')
+         index('unindexed', 'BTREE'); [file.unlink() for file in Path('unindexed.lance/_indices').glob('*/*')]
          set_flag('unreadable', 9); set_flag('unwritable', 10)
          manifests('garbled')[-1].write_bytes(b'x' * 300); manifests('garbled_past')[0].write_bytes(b'x' * 300)
          next(Path('holed.lance/data').iterdir()).unlink()
@@ -142,6 +144,8 @@ async fn a_damaged_or_too_new_dataset_has_an_error_and_is_never_changed() {
         ("garbled_past", ".manifest"),
         ("holed", "is missing"),
         ("linked", "symbolic link"),
+        ("cut", "fragment 0"),
+        ("unindexed", "_indices"),
     ];
     for (name, cause) in cases {
         let error = lake.health(name).await["error"].to_string();
@@ -177,4 +181,24 @@ async fn a_dataset_on_s3_is_scanned_and_maintained_with_the_catalogs_options() {
         lake.env.row("SELECT data_files, orphan_files, open_recommendations, error FROM icepatrol.table_health").await;
     assert_eq!(after, json!({"data_files": 1, "orphan_files": 0, "open_recommendations": 0, "error": null}));
     assert_eq!(py(&format!("digest({opened})")).await, rows);
+}
+
+#[tokio::test]
+async fn a_stale_version_hint_below_a_gap_does_not_bring_deleted_rows_back() {
+    let mut lake = Lake::new(&format!("s3://{}/{}", rig("RIG_S3_BUCKET"), unique())).await;
+    let (folder, endpoint) = (lake.env.path("lake"), rig("RIG_MINIO_ENDPOINT"));
+    let py = async |code: &str| python("lance_datasets.py", &[&folder, code]).await;
+    let rows = py("append('t', 90, 90, 90, 90); ds('t').tags.create('kept', 4); ds('t').delete('id = 5')
+                   ds('t').update_config({'owner': 'me'}); manifests('t')[4].unlink()
+                   Path('t.lance/_versions/latest_version_hint.json').write_text(json.dumps({'version': 4}))
+                   digest(ds('t'))")
+    .await;
+    python("upload.py", &[&endpoint, &folder, &lake.source]).await;
+    lake.on_s3("RIG_MINIO_ENDPOINT").option("s3.region", "us-east-1").add().await;
+    lake.scan().await;
+    assert_eq!(lake.env.health("lake.default.t").await["delete_records"], 1);
+
+    lake.plan(&["apply", "lake", "compact_small_files", "--yes"], "applied").await;
+    let options = format!("dict(endpoint='{endpoint}', allow_http='true')");
+    assert_eq!(py(&format!("digest(lance.dataset('{}/t.lance', storage_options={options}))", lake.source)).await, rows);
 }

@@ -10,6 +10,10 @@ BEGIN
             UNION ALL
             SELECT * FROM table_roots
             WHERE root = ANY (ARRAY(SELECT array_to_string(parts[:n], '/') || '/' FROM generate_series(1, cardinality(parts) - 1) n))
+            UNION ALL
+            -- A Lance clone's source, recorded by a relative path.
+            SELECT * FROM table_roots
+            WHERE root = ANY (ARRAY(SELECT './' || array_to_string(parts[n:], '/') || '/' FROM generate_series(2, cardinality(parts)) n))
         ) r
         WHERE table_id <> of_table AND (SELECT dropped_at IS NULL FROM tables t WHERE t.table_id = r.table_id));
 END $$;

@@ -92,7 +92,7 @@ pub async fn survey(dataset: &Dataset, files: &Inventory, quarry: Quarry<'_>) ->
     let cleanup = dataset.inner.cleanup(policy).with_max_candidate_files(usize::MAX);
     let proposed = cleanup.explain().boxed().await.translate().context("Lance cannot tell which files are in use")?;
 
-    let mut garbage = Vec::new();
+    let (mut garbage, mut foreign) = (Vec::new(), None);
     for candidate in proposed.candidate_files {
         let path = match dataset.root().path() {
             "" => Some(candidate.path.as_str()),
@@ -100,6 +100,9 @@ pub async fn survey(dataset: &Dataset, files: &Inventory, quarry: Quarry<'_>) ->
         };
         let Some((path, file)) = path.and_then(|path| files.get_key_value(path)) else { continue };
         let (ObjectKind::File, Some(modified_at)) = (file.kind, file.modified_at) else { continue };
+        if is_foreign(path) {
+            foreign.get_or_insert_with(|| format!("{path}, which is not the dataset's own"));
+        }
         if kept.holds(path) || is_foreign(path) || is_opaque(path) && hazard.is_some() {
             continue;
         }
@@ -119,7 +122,7 @@ pub async fn survey(dataset: &Dataset, files: &Inventory, quarry: Quarry<'_>) ->
     }
     garbage.sort_by_cached_key(|file| (version_at(&file.path).unwrap_or(u64::MAX), file.path.clone()));
     let versions = garbage.iter().filter_map(|file| version_at(&file.path)).collect();
-    Ok(Survey { garbage, versions, hazard })
+    Ok(Survey { garbage, versions, hazard: hazard.or(foreign) })
 }
 
 /// Deletes garbage a batch at a time, and looks at the dataset again before each.
@@ -173,6 +176,8 @@ impl<'a> Sweeper<'a> {
         paths.retain(|path| !self.read.contains(path));
         let mut records = self.dataset.read_manifests(paths);
         while let Some(record) = records.try_next().await? {
+            // A newer version may be a restore, which brings back files that no manifest names.
+            self.is_unsure |= record.manifest.version > self.dataset.version();
             self.names.add(&record);
             self.read.insert(record.path);
         }

@@ -131,23 +131,42 @@ impl Dataset {
             let link = self.root.join(path);
             return Err(anyhow!("{link} is a symbolic link, so the dataset's files cannot be accounted for")).lasting();
         }
+        for (path, bytes) in self.live_files().await? {
+            let problem = match files.get(&path) {
+                None => "is missing",
+                Some(file) if bytes.is_some_and(|bytes| bytes != file.bytes) => "is not of its recorded size",
+                Some(_) => continue,
+            };
+            return Err(anyhow!("the dataset is damaged: its live file {} {problem}", self.root.join(&path))).lasting();
+        }
+        // A deletion file has no recorded size, so only reading it shows that it is whole.
+        let read = async |fragment: FileFragment| {
+            let read = parsing(fragment.get_deletion_vector().boxed()).await.translate().map(drop);
+            read.with_context(|| {
+                format!("the dataset is damaged: cannot read the deletions of fragment {}", fragment.id())
+            })
+        };
+        let reads: Vec<_> = self.inner.get_fragments().into_iter().map(read).collect();
+        stream::iter(reads).buffered(READS_AT_ONCE).try_collect::<()>().await?;
+        Ok(files)
+    }
+
+    /// The version's data, deletion and index files under its own folder, with their sizes where those are recorded.
+    async fn live_files(&self) -> Result<Vec<(String, Option<u64>)>> {
+        let mut live = Vec::new();
         for fragment in self.inner.iter_fragments() {
             let data = fragment.referenced_lance_files().filter(|file| file.base_id.is_none());
-            let data = data.map(|file| (format!("data/{}", file.path), file.file_size_bytes.get().map(u64::from)));
+            live.extend(data.map(|file| (format!("data/{}", file.path), file.file_size_bytes.get().map(u64::from))));
             let deletions = fragment.deletion_file.iter().filter(|file| file.base_id.is_none());
-            for (path, bytes) in
-                data.chain(deletions.map(|file| (relative_deletion_file_path(fragment.id, file), None)))
-            {
-                let problem = match files.get(&path) {
-                    None => "is missing",
-                    Some(file) if bytes.is_some_and(|bytes| bytes != file.bytes) => "is not of its recorded size",
-                    Some(_) => continue,
-                };
-                return Err(anyhow!("the dataset is damaged: its live file {} {problem}", self.root.join(&path)))
-                    .lasting();
-            }
+            live.extend(deletions.map(|file| (relative_deletion_file_path(fragment.id, file), None)));
         }
-        Ok(files)
+        let manifest = format!("_versions/{}", self.manifest_file().name());
+        let record = self.read_manifests(vec![manifest]).try_next().await?;
+        for index in record.iter().flat_map(|record| &record.indexes).filter(|index| index.base_id.is_none()) {
+            let files = index.files.iter().flatten();
+            live.extend(files.map(|file| (format!("_indices/{}/{}", index.uuid, file.path), Some(file.size_bytes))));
+        }
+        Ok(live)
     }
 
     /// Refuses a dataset that is damaged, or is not to be changed.

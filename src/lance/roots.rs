@@ -16,7 +16,8 @@ use crate::storage::{Location, Storage};
 pub fn of(storage: &Storage, root: &Location, manifest: &Manifest) -> Vec<String> {
     let bases = manifest.base_paths.values().flat_map(|base| candidates(root, &base.path));
     let outside = bases.map(|base| storage.real(&base)).filter(|base| !root.covers(base));
-    let outside: BTreeSet<String> = outside.map(|base| base.key().to_owned()).collect();
+    let unplaced = manifest.base_paths.values().filter_map(|base| relative(&base.path));
+    let outside: BTreeSet<String> = outside.map(|base| base.key().to_owned()).chain(unplaced).collect();
     std::iter::once(root.key().to_owned()).chain(outside).collect()
 }
 
@@ -32,6 +33,13 @@ pub async fn roots_at(storage: &Storage, folder: &Location) -> Result<Vec<String
         Err(error) if fault::is_lasting(&error) => Ok(vec![root.key().to_owned()]),
         Err(error) => Err(error),
     }
+}
+
+/// A relative path could start anywhere, so it stands, as `./a/b`, for every folder whose path ends so.
+fn relative(recorded: &str) -> Option<String> {
+    let after_last_climb = recorded.rsplit("../").next().unwrap_or_default();
+    let parts: Vec<&str> = after_last_climb.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    (store::location(recorded).is_none() && !parts.is_empty()).then(|| format!("./{}", parts.join("/")))
 }
 
 /// What a recorded path may mean. Lance records it as its user typed it.

@@ -111,6 +111,14 @@ impl ObjectStore for NoDeletes {
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
+        // Lance probes upward from this hint and stops at the first gap, which a tag and a cleanup can leave. Most
+        // writers do not move it on an object store, so an old version would pass for the latest. A listing cannot.
+        if path.filename() == Some("latest_version_hint.json") {
+            return Err(object_store::Error::NotFound {
+                path: path.to_string(),
+                source: "the hint is not trusted".into(),
+            });
+        }
         self.0.get_opts(path, options).await
     }
 

@@ -100,7 +100,12 @@ impl Ledger for JobLedger<'_> {
         let loads: Vec<_> = unscanned.into_iter().map(|table| self.roots_of(table)).collect();
         let roots: Vec<String> = stream::iter(loads).buffer_unordered(16).try_concat().await?;
         let here = &terms.location;
-        let overlaps = |root: &String| root == here || below(root, here).is_some() || below(here, root).is_some();
+        let overlaps = |root: &String| {
+            root == here
+                || root.strip_prefix('.').is_some_and(|end| here.ends_with(end))
+                || below(root, here).is_some()
+                || below(here, root).is_some()
+        };
         terms.neighbours.extend(roots.into_iter().filter(overlaps));
         Ok(terms)
     }

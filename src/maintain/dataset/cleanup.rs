@@ -33,6 +33,7 @@ async fn open_to_delete(site: &Site<'_>) -> Result<Subject> {
     let subject = open(site).await?;
     refuse_for(subject.dataset.read_only_reason().or_else(|| subject.dataset.no_delete_reason()))?;
     refuse_for(subject.terms.neighbours.first().map(|folder| cleanup::shared_reason(folder)))?;
+    refuse_for(subject.terms.no_delete_reason.clone())?;
     Ok(subject)
 }
 
