@@ -1,6 +1,8 @@
 # make demo      build, write a sample lakehouse, and show its health
 # make test      start the test services and run every test (ARGS=name runs some)
 # make lint      rustfmt, clippy, shellcheck, ruff and mypy
+# make faults    the fault run at full size
+# make bench     the benchmarks, beside DuckDB, Trino and PyIceberg (ROWS=million runs some)
 # make build     target/release/icepatrol
 # make install   copy it to PREFIX/bin, and DuckDB to PREFIX/lib/icepatrol
 #
@@ -11,7 +13,7 @@
 
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 # Cargo features. A target's value reaches its prerequisites too.
-test lint install: FEATURES ?= lance
+test faults lint install: FEATURES ?= lance
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 FLAGS = --locked --no-default-features $(if $(FEATURES),--features "$(FEATURES)")
@@ -19,7 +21,7 @@ FLAGS = --locked --no-default-features $(if $(FEATURES),--features "$(FEATURES)"
 export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/icepatrol/protobuf/bin
 export DUCKDB_LIB_DIR := $(shell scripts/duckdb.sh where)
 
-.PHONY: help demo test lint build install toolchain duckdb postgres
+.PHONY: help demo test faults bench lint build install toolchain duckdb postgres
 .NOTPARALLEL:
 
 help:
@@ -33,6 +35,12 @@ demo: toolchain duckdb postgres
 test: toolchain duckdb postgres
 	cargo test $(FLAGS) --no-run
 	scripts/test.sh $(FLAGS) -- $(ARGS)
+
+faults:
+	ICEPATROL_FAULT_TABLES=2000 ICEPATROL_FAULT_WORKERS=8 $(MAKE) test FEATURES="$(FEATURES)" ARGS="faults:: --nocapture"
+
+bench: build
+	scripts/bench.sh "$(TARGET)/release/icepatrol" $(ROWS)
 
 lint: toolchain duckdb
 	cargo fmt --check

@@ -13,7 +13,12 @@ else
   set -- "$@" --skip conformance
 fi
 
-need_command chromedriver chromium-driver # It brings Chromium.
+if [[ -n ${CI:-} ]] || have chromedriver || can_apt; then
+  need_command chromedriver chromium-driver # It brings Chromium.
+else
+  say "the browser tests are left out: they need chromedriver (on Debian or Ubuntu: sudo apt-get install chromium-driver)"
+  set -- "$@" --skip in_a_browser
+fi
 scripts/services.sh install
 read -ra stopped <<<"$(scripts/services.sh status | awk '$2 == "down" { printf "%s ", $1 }')"
 if ((${#stopped[@]})); then trap 'scripts/services.sh down "${stopped[@]}"' EXIT; fi

@@ -51,7 +51,7 @@ async fn assert_blamed(browser: &Browser, field: &str, typed: &str, message: &st
 }
 
 #[tokio::test]
-async fn every_page_shows_names_as_text_on_a_desktop_and_on_a_phone() {
+async fn in_a_browser_every_page_shows_names_as_text_on_a_desktop_and_on_a_phone() {
     let env = Env::new().await;
     let (ui, table) = lakehouse(&env).await;
     env.ok(&["catalog", "add", "second", &env.path("lake/plain"), "--workspace", "other"]).await;
@@ -110,7 +110,7 @@ async fn every_page_shows_names_as_text_on_a_desktop_and_on_a_phone() {
 }
 
 #[tokio::test]
-async fn advice_and_policy_are_edited_without_javascript_and_a_wrong_value_is_kept_and_explained() {
+async fn in_a_browser_advice_and_policy_are_edited_without_javascript_and_a_wrong_value_is_kept_and_explained() {
     let env = Env::new().await;
     let (ui, _) = lakehouse(&env).await;
     let browser = Browser::start(false).await;
@@ -179,7 +179,7 @@ async fn advice_and_policy_are_edited_without_javascript_and_a_wrong_value_is_ke
 }
 
 #[tokio::test]
-async fn scan_now_and_a_plan_say_what_they_wait_for_and_end_in_a_result() {
+async fn in_a_browser_scan_now_and_a_plan_say_what_they_wait_for_and_end_in_a_result() {
     let env = Env::new().await;
     let (ui, table) = lakehouse(&env).await;
     let stray = Path::new(&env.path("lake")).join(NAMESPACE).join(TABLE).join(STRAY);

@@ -24,7 +24,7 @@ fn three_files() -> Value {
 }
 
 #[tokio::test]
-async fn every_public_table_has_its_expected_counts() {
+async fn conformance_every_public_table_has_its_expected_counts() {
     let (env, corpus) = (Env::new().await, rig("ICEPATROL_CORPUS"));
     env.ok(&["scan", &format!("{corpus}/iceberg"), "--name", "lake"]).await;
     let expected: Value =

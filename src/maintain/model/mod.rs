@@ -90,7 +90,8 @@ async fn maintain(world: &World, prober: &Prober, kind: &str, faults: f64, tally
     assert!(!is_alone || world.state().writer.files().keys().eq(stored.keys()), "planning changed the table");
     world.state().is_planning = false;
     world.state().faults = faults;
-    while proposal.has_work {
+    let mut has_work = proposal.has_work;
+    while has_work {
         let intent = world.state().intent.clone();
         let plan =
             Plan { kind: kind.into(), details: proposal.details.clone(), intent, forced: true, has_lapsed: false };
@@ -102,7 +103,7 @@ async fn maintain(world: &World, prober: &Prober, kind: &str, faults: f64, tally
         match ended {
             Some(Ok(outcome)) => {
                 assert_eq!((outcome.error, outcome.alarm), (None, None));
-                break;
+                has_work = false;
             }
             Some(Err(error)) => assert!(!is_lasting(&error) && error.to_string().contains("gave up"), "{error:#}"),
             None => *tally.entry("kills").or_default() += 1,
