@@ -41,8 +41,10 @@ def views(bench: Bench) -> None:
                FROM icepatrol_private.namespace_sums s, generate_series(1, 30) ago"""
         )
         deployed.connection.execute("VACUUM ANALYZE")
-        report("tables, open recommendations", str(deployed.row(
-            "SELECT count(*), sum(open_recommendations) FROM icepatrol.table_health")))
+        report(
+            "tables, open recommendations",
+            str(deployed.row("SELECT count(*), sum(open_recommendations) FROM icepatrol.table_health")),
+        )
 
         for query in PAGES:
             seconds = median_seconds(deployed, query)
@@ -88,7 +90,8 @@ def claim_ms(deployed: Deployment, count: int = 4_000) -> float:
         began = time.perf_counter()
         rewind = began >= rewind_at
         job = deployed.value(
-            "SELECT icepatrol_private.claim_job('bench', '30 s', '{scan}', NULL, %s, %s)", *((None, None) if rewind else place)
+            "SELECT icepatrol_private.claim_job('bench', '30 s', '{scan}', NULL, %s, %s)",
+            *((None, None) if rewind else place),
         )
         seconds = time.perf_counter() - began
         spent, place = spent + seconds, (job["priority"], job["run_at"])
@@ -102,7 +105,8 @@ def queue(bench: Bench) -> None:
     with deployment(bench) as deployed, psycopg.connect(deployed.url) as bi:
         deployed.add("/nowhere")
         deployed.connection.execute(
-            """INSERT INTO icepatrol_private.tables (catalog_id, namespace_parts, namespace, table_name, full_name, prefixes, reference)
+            """INSERT INTO icepatrol_private.tables
+                   (catalog_id, namespace_parts, namespace, table_name, full_name, prefixes, reference)
                SELECT 1, '{n}', 'n', n, 'lake.n.' || n, '{}', '' FROM generate_series(1, 10000) n"""
         )
         bi.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM icepatrol.jobs")
@@ -111,7 +115,15 @@ def queue(bench: Bench) -> None:
         for _ in range(100):
             before = deployed.value("SELECT max(job_id) FROM icepatrol_private.jobs")
             add_jobs(deployed, 10_000)
-            for change in ["state = 'running', attempt = 1, lease_until = now()", "state = 'skipped', lease_until = NULL, finished_at = now()"]:
+            for change in [
+                "state = 'running', attempt = 1, lease_until = now()",
+                "state = 'skipped', lease_until = NULL, finished_at = now()",
+            ]:
                 deployed.connection.execute(f"UPDATE icepatrol_private.jobs SET {change} WHERE job_id > {before}")
         last = claim_ms(deployed)
-        report("a claim after a million jobs, over one before", f"{last:.2f} ms / {first:.2f} ms = {last / first:.1f}", "3", last <= 3 * first)
+        report(
+            "a claim after a million jobs, over one before",
+            f"{last:.2f} ms / {first:.2f} ms = {last / first:.1f}",
+            "3",
+            last <= 3 * first,
+        )

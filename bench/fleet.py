@@ -21,9 +21,18 @@ def small_tables(bench: Bench) -> None:
         deployed.start_workers()
         first, again = deployed.scan(), deployed.scan()
         agree("PyIceberg", deployed.totals(), theirs)
-        agree("the unchanged tables", deployed.value("SELECT count(*) FROM icepatrol.jobs WHERE note = 'unchanged'"), 1_000)
+        agree(
+            "the unchanged tables",
+            deployed.value("SELECT count(*) FROM icepatrol.jobs WHERE note = 'unchanged'"),
+            1_000,
+        )
     report("first scan of 1,000 tables", profile(first))
-    report("PyIceberg, on every core", f"{seconds:.1f} s = {seconds / first.seconds:.1f}x", "10x", seconds >= 10 * first.seconds)
+    report(
+        "PyIceberg, on every core",
+        f"{seconds:.1f} s = {seconds / first.seconds:.1f}x",
+        "10x",
+        seconds >= 10 * first.seconds,
+    )
     share = again.seconds / first.seconds
     report("unchanged", f"{profile(again)} = {share:.2f}", "0.1", share <= 0.1)
 
@@ -57,7 +66,8 @@ def start_delay(deployed: Deployment, what: str) -> None:
         request = deployed.value("SELECT icepatrol.scan_now(%s)", f"lake.ns{n % 20:02}.t{n:05}")
         deployed.wait(request)
         query = """SELECT date_part('epoch', started_at - requested_at) * 1000
-                   FROM icepatrol_private.jobs JOIN icepatrol_private.requests USING (request_id) WHERE request_id = %s"""
+                   FROM icepatrol_private.jobs JOIN icepatrol_private.requests USING (request_id)
+                   WHERE request_id = %s"""
         delays.append(deployed.value(query, request))
         time.sleep(0.02)
     p95 = statistics.quantiles(delays, n=20)[-1]
@@ -77,7 +87,8 @@ def scan_now(bench: Bench) -> None:
         deployed.row("SELECT icepatrol.set_policy('busy', 'max_concurrent_jobs', '15')")
         deployed.connection.execute(
             """INSERT INTO icepatrol_private.jobs (kind, catalog_id, table_id, priority, tier)
-               SELECT 'scan', catalog_id, table_id, 2, 'deep' FROM generate_series(1, 10) round, icepatrol_private.tables
+               SELECT 'scan', catalog_id, table_id, 2, 'deep'
+               FROM generate_series(1, 10) round, icepatrol_private.tables
                WHERE full_name LIKE 'busy.%' ORDER BY round; NOTIFY icepatrol_wake"""
         )
         start_delay(deployed, "behind 10,000 jobs")

@@ -95,7 +95,9 @@ class Deployment:
 
     def wait(self, request: int) -> None:
         began = time.perf_counter()
-        while self.value("SELECT EXISTS (SELECT FROM icepatrol_private.jobs WHERE request_id = %s AND finished_at IS NULL)", request):
+        while self.value(
+            "SELECT EXISTS (SELECT FROM icepatrol_private.jobs WHERE request_id = %s AND finished_at IS NULL)", request
+        ):
             time.sleep(max(0.002, (time.perf_counter() - began) / 50))
         error = self.value("SELECT min(error) FROM icepatrol.jobs WHERE request_id = %s", request)
         if error:

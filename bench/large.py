@@ -75,7 +75,12 @@ def small_commit(bench: Bench) -> None:
             (table / "metadata/version-hint.text").write_text("1")
         seconds = statistics.median(later)
         share = seconds / first.seconds
-        report("after a commit, on a new worker", f"{seconds:.3f} s / {first.seconds:.2f} s = {share:.3f}", "0.1", share < 0.1)
+        report(
+            "after a commit, on a new worker",
+            f"{seconds:.3f} s / {first.seconds:.2f} s = {share:.3f}",
+            "0.1",
+            share < 0.1,
+        )
         kept = deployed.value("SELECT sum(octet_length(summary)) FROM icepatrol_private.manifest_summaries")
         report("kept in Postgres for it", f"{kept / synth.MIB:.1f} MiB")
 
@@ -88,7 +93,12 @@ def ten_million(bench: Bench) -> None:
         ten, memory, totals = min((first_scan(bench, large, tier, 1) for _ in range(2)), key=lambda run: run[0].seconds)
         agree("the table's writer", totals[0], 10_000_000)
         ratio = ten.seconds / one.seconds
-        report(f"{tier}: ten million over one", f"{ten.seconds:.1f} s / {one.seconds:.2f} s = {ratio:.1f}", "12", ratio <= 12)
+        report(
+            f"{tier}: ten million over one",
+            f"{ten.seconds:.1f} s / {one.seconds:.2f} s = {ratio:.1f}",
+            "12",
+            ratio <= 12,
+        )
         report(f"{tier}: peak resident memory", f"{memory:.0f} MiB", "1 GiB", memory < 1024)
 
 

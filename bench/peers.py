@@ -91,7 +91,9 @@ class Trino:
         self.schema = f"bench_{uuid.uuid4().hex}"
         catalog.create_namespace(self.schema)
         catalog.register_table((self.schema, "t"), f"file://{metadata_file(table)}")
-        self.connection = trino.dbapi.connect(os.environ["RIG_TRINO_URL"], user="bench", catalog="jdbc", schema=self.schema)
+        self.connection = trino.dbapi.connect(
+            os.environ["RIG_TRINO_URL"], user="bench", catalog="jdbc", schema=self.schema
+        )
 
     def run(self, statement: str) -> Any:
         return self.connection.cursor().execute(statement).fetchall()

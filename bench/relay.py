@@ -21,7 +21,9 @@ class Relay:
 
     async def connect(self, client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -> None:
         server, to_server = await asyncio.open_connection("127.0.0.1", urlparse(os.environ["RIG_MINIO_ENDPOINT"]).port)
-        await asyncio.gather(self.carry(client, to_server, True), self.carry(server, to_client, False), return_exceptions=True)
+        await asyncio.gather(
+            self.carry(client, to_server, True), self.carry(server, to_client, False), return_exceptions=True
+        )
 
     async def carry(self, source: asyncio.StreamReader, sink: asyncio.StreamWriter, requests: bool) -> None:
         try:

@@ -56,7 +56,9 @@ def written_by_java(bench: Bench) -> Path:
         home = os.environ["RIG_TRINO_HOME"]
         jars = f"{home}/plugin/iceberg/*:{home}/plugin/iceberg/hdfs/*:{home}/lib/*"
         program = Path(__file__).with_name("RealTable.java")
-        subprocess.run([os.environ["RIG_JAVA"], "-cp", jars, program, f"file://{root}/t"], check=True, capture_output=True)
+        subprocess.run(
+            [os.environ["RIG_JAVA"], "-cp", jars, program, f"file://{root}/t"], check=True, capture_output=True
+        )
 
     return kept(bench, "java", write) / "t"
 

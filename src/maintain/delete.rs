@@ -73,10 +73,12 @@ pub async fn run(site: &Site<'_>, terms: &Terms, sweep: &mut Sweep) -> Result<()
     let (mut skipped, mut spared_for) = (0, None);
     loop {
         let next = sweep.page(skipped, BATCH).await?.into_iter().filter(|(_, reprieve)| reprieve.is_none());
-        let rewritten = rewritten(&reload(site, terms).await?, next.map(|(file, _)| file).collect()).await?;
-        let (table, now) = reopen(site).await?;
+        let (earlier, now) = reopen(site).await?;
         let is_stricter = now.settings.orphan_min_age_days > terms.settings.orphan_min_age_days;
         refuse_for(is_stricter.then(|| "orphan_min_age_days was raised meanwhile: plan again".to_owned()))?;
+        let rewritten = rewritten(&earlier, next.map(|(file, _)| file).collect()).await?;
+        // Last of all, so that as little time as can be lies between this look and the delete.
+        let table = reload(site, terms).await?;
         if spared_for.as_ref() != Some(&table.fingerprint) {
             sweep.spare(&table).await?;
             spared_for = Some(table.fingerprint.clone());
