@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::proxy::{Proxy, answer};
+use crate::support::proxy::{Call, Proxy, answer};
 use crate::support::remote::{Lake, assert_has, unique};
 use crate::support::warehouse::{MINIO, Medium, Warehouse, assert_error, on_disk_and_minio};
 use crate::support::{python, rig};
@@ -139,6 +139,19 @@ async fn the_stricter_of_the_plans_margin_and_the_present_one_holds() {
 
 #[tokio::test]
 async fn a_commit_that_lands_during_the_listing_keeps_its_files() {
+    commit_lands_after(|call| {
+        call.uri.query().is_some_and(|query| query.ends_with("db%2Ft%2F") && !query.contains("delimiter"))
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_commit_that_lands_while_manifests_are_read_keeps_its_files() {
+    commit_lands_after(|call| call.uri.path().ends_with(".avro")).await;
+}
+
+/// A planned file is committed right after the apply's first such request.
+async fn commit_lands_after(is_the_moment: fn(&Call) -> bool) {
     let mut warehouse = Warehouse::write("maintenance.py", "drift", Medium::Minio).await;
     let (files, later) = (warehouse.files.clone(), warehouse.lake.env.path("lake-later"));
     warehouse.scan().await;
@@ -147,11 +160,11 @@ async fn a_commit_that_lands_during_the_listing_keeps_its_files() {
     let proxy = Proxy::start(move |call| {
         let (files, later, once) = (files.clone(), later.clone(), once.clone());
         async move {
-            let listed = call.forward(&rig(MINIO)).await;
-            if call.uri.query().is_some_and(|query| query.ends_with("db%2Ft%2F") && !query.contains("delimiter")) {
+            let answer = call.forward(&rig(MINIO)).await;
+            if is_the_moment(&call) {
                 once.get_or_init(|| files.lay_over(&later)).await;
             }
-            listed
+            answer
         }
     })
     .await;
