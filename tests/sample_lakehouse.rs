@@ -33,3 +33,15 @@ async fn the_sample_lakehouse_shows_every_kind_and_pyiceberg_reads_it() {
     assert_eq!(read, env.value(rows).await);
     assert_eq!(read["sales.returns"], 9_600);
 }
+
+#[tokio::test]
+async fn one_apply_leaves_no_advice_but_growth_and_the_same_rows_and_a_second_does_nothing() {
+    let env = Env::new().await;
+    env.ok(&["demo"]).await;
+    let digests = async || -> Value { python("read_warehouse.py", &[&env.path(""), "digest"]).await.parse().unwrap() };
+    let before = digests().await;
+    env.ok(&["apply", "demo", "--yes"]).await;
+    assert_eq!(env.column("SELECT DISTINCT kind FROM icepatrol.recommendation_feed").await, ["investigate_growth"]);
+    assert_eq!(digests().await, before);
+    assert_eq!(env.ok(&["apply", "demo", "--yes", "--format", "json"]).await.trim(), "[]");
+}

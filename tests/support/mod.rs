@@ -9,6 +9,7 @@ pub mod proxy;
 pub mod relay;
 pub mod remote;
 pub mod shapes;
+pub mod small_files;
 pub mod warehouse;
 
 use std::time::Duration;

@@ -1,0 +1,90 @@
+//! Tables that Trino, PyIceberg and Iceberg Java wrote, and rewrites that are handed to Trino.
+
+use serde_json::{Value, json};
+
+use crate::support::remote::assert_has;
+use crate::support::small_files::{COMPACT, each, plan_of};
+use crate::support::{python, rig};
+use crate::trino::{new_schema, trino};
+
+/// `engines.py` has a table for each of types, transforms, changes of schema and spec, name mapping and deletes.
+#[tokio::test]
+async fn engines_read_the_same_rows_after_every_rewrite_and_can_still_write() {
+    let (schema, lake, properties) = new_schema("jdbc").await;
+    let engines = async |step: &str| -> Value {
+        python("engines.py", &[step, &properties.to_string(), &schema]).await.parse().unwrap()
+    };
+    engines("write").await;
+    let before = engines("read").await;
+    let upserted: Vec<i64> = (0..36).filter(|id| ![1, 2, 7, 12, 20].contains(id)).collect();
+    assert_eq!(before["java_upserts"]["ids"], json!(upserted));
+    lake.env.ok(&["policy", "set", "min_input_files", "2"]).await;
+    lake.scan().await;
+
+    let plans = lake.plans(&COMPACT, 0).await;
+    lake.plans(&["apply", "lake", "rewrite_manifests", "--yes"], 0).await;
+    let (after, files) = (engines("read").await, engines("files").await);
+    for (name, specs, codec) in [
+        ("java_upserts", &[1, 1][..], "GZIP"),
+        ("py_types", &[0], "SNAPPY"),
+        ("py_format_1", &[1, 1, 1], "ZSTD"),
+        ("py_imported", &[0], "ZSTD"),
+        ("py_evolved", &[0], "ZSTD"),
+        ("trino_transforms", &[0, 0], "ZSTD"),
+        ("trino_specs", &[0, 1, 1], "ZSTD"),
+    ] {
+        assert_eq!(plan_of(&plans, name)["state"], "applied", "{name}");
+        for (reading, rows) in before[name].as_object().unwrap() {
+            assert_eq!(&after[name][reading], rows, "{reading} of {name}");
+        }
+        let table = &files[name];
+        let mut found: Vec<i32> = serde_json::from_value(each(&table["data"], "spec").into()).unwrap();
+        found.sort();
+        assert_eq!((&found[..], &table["deletes"]), (specs, &json!(0)), "{name}: {table:#}");
+        for file in table["data"].as_array().unwrap() {
+            assert_eq!(json!([file["codec"], file["faults"]]), json!([codec, []]), "{name}");
+            if matches!(name, "java_upserts" | "trino_specs") {
+                let ids: Vec<i64> = serde_json::from_value(file["ids"].clone()).unwrap();
+                assert!(ids.iter().rev().is_sorted(), "{name} is sorted by id, descending: {ids:?}");
+                assert_eq!(file["sort_order"], table["sort_order"], "{name}");
+            }
+        }
+    }
+    let again = lake.plans(&COMPACT, 0).await;
+    assert!(again.iter().all(|plan| plan["state"] == "nothing_to_do"), "{again:#?}");
+
+    for (name, ids) in engines("append").await.as_object().unwrap() {
+        // Format 1 has no row deletes, so its id 0 stays.
+        let kept = &before[name]["ids"].as_array().unwrap()[usize::from(name != "py_format_1")..];
+        assert_eq!(ids, &Value::from([kept, &[json!(100), json!(101)][..]].concat()), "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_rewrite_above_the_threshold_runs_on_trino_and_is_recorded_like_any_other() {
+    let (schema, mut lake, _) = new_schema("jdbc").await;
+    for (table, source) in [("large", "orders"), ("small", "region")] {
+        let (table, rows) = (format!("jdbc.{schema}.{table}"), format!("SELECT * FROM tpch.tiny.{source}"));
+        trino(&format!("CREATE TABLE {table} AS {rows};\nINSERT INTO {table} {rows}")).await;
+    }
+    lake.env.ok(&["catalog", "remove", "lake"]).await;
+    lake.option("trino.url", &rig("RIG_TRINO_URL")).option("trino.user", "patrol").option("trino.min-bytes", "100KB");
+    lake.add().await;
+    lake.env.ok(&["policy", "set", "min_input_files", "2"]).await;
+    lake.scan().await;
+
+    let plans = lake.plans(&COMPACT, 0).await;
+    for (table, engine, rows) in [("large", "trino", 30_000), ("small", "icepatrol", 10)] {
+        let plan = plan_of(&plans, table);
+        assert_eq!(json!([plan["state"], plan["engine"]]), json!(["applied", engine]), "{plan:#}");
+        let counts = format!("SELECT count(*), sum(record_count) FROM jdbc.{schema}.\"{table}$files\"");
+        assert_eq!(trino(&counts).await, json!([1, rows]), "{table}");
+        assert_eq!(lake.env.advice(&format!("lake.{schema}.{table}"), "compact_small_files").await, None);
+    }
+    let submitted = trino(&format!(
+        "SELECT query_id, state FROM system.runtime.queries WHERE \"user\" = 'patrol' AND query LIKE '%{schema}%optimize%'"
+    ))
+    .await;
+    assert_eq!(submitted[1], "FINISHED");
+    assert_has(plan_of(&plans, "large")["outcome"].as_str().unwrap(), submitted[0].as_str().unwrap());
+}
