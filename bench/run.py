@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import compaction
 import database
 import fleet
 import large
@@ -22,6 +23,8 @@ ROWS: dict[str, Callable[[Bench], None]] = {
     "ten-million": large.ten_million,
     "orphans": large.orphan_removal,
     "snapshots": large.many_snapshots,
+    "compaction": compaction.beside_trino,
+    "compaction-large": compaction.ten_times_as_much,
     "fleet": fleet.small_tables,
     "latency": fleet.slow_storage,
     "scan-now": fleet.scan_now,

@@ -21,9 +21,18 @@ async fn engines_read_the_same_rows_after_every_rewrite_and_can_still_write() {
     lake.env.ok(&["policy", "set", "min_input_files", "2"]).await;
     lake.scan().await;
 
-    let plans = lake.plans(&COMPACT, 0).await;
-    lake.plans(&["apply", "lake", "rewrite_manifests", "--yes"], 0).await;
-    let (after, files) = (engines("read").await, engines("files").await);
+    for kind in ["rewrite_manifests", "compact_small_files"] {
+        let plans = lake.plans(&["apply", "lake", kind, "--yes"], 0).await;
+        let after = engines("read").await;
+        for (name, readings) in before.as_object().unwrap() {
+            assert_eq!(plan_of(&plans, name)["state"], "applied", "{kind} on {name}");
+            for (reading, rows) in readings.as_object().unwrap() {
+                assert_eq!(&after[name][reading], rows, "{reading} of {name}, after {kind}");
+            }
+        }
+    }
+
+    let files = engines("files").await;
     for (name, specs, codec) in [
         ("java_upserts", &[1, 1][..], "GZIP"),
         ("py_types", &[0], "SNAPPY"),
@@ -33,10 +42,6 @@ async fn engines_read_the_same_rows_after_every_rewrite_and_can_still_write() {
         ("trino_transforms", &[0, 0], "ZSTD"),
         ("trino_specs", &[0, 1, 1], "ZSTD"),
     ] {
-        assert_eq!(plan_of(&plans, name)["state"], "applied", "{name}");
-        for (reading, rows) in before[name].as_object().unwrap() {
-            assert_eq!(&after[name][reading], rows, "{reading} of {name}");
-        }
         let table = &files[name];
         let mut found: Vec<i32> = serde_json::from_value(each(&table["data"], "spec").into()).unwrap();
         found.sort();
@@ -82,7 +87,7 @@ async fn a_rewrite_above_the_threshold_runs_on_trino_and_is_recorded_like_any_ot
         assert_eq!(lake.env.advice(&format!("lake.{schema}.{table}"), "compact_small_files").await, None);
     }
     let submitted = trino(&format!(
-        "SELECT query_id, state FROM system.runtime.queries WHERE \"user\" = 'patrol' AND query LIKE '%{schema}%optimize%'"
+        "SELECT query_id, state FROM system.runtime.queries WHERE \"user\" = 'patrol' AND lower(query) LIKE '%{schema}%optimize%'"
     ))
     .await;
     assert_eq!(submitted[1], "FINISHED");
