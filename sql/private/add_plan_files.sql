@@ -4,8 +4,10 @@ DECLARE
     job jobs := fence(of_job, of_attempt);
 BEGIN
     IF job.kind IS DISTINCT FROM 'plan' THEN RETURN false; END IF;
-    INSERT INTO plan_files (plan_id, number, path, bytes, modified_us, role)
-    SELECT job.plan_id, f.* FROM jsonb_to_recordset(files) f(number bigint, path text, bytes bigint, modified_us bigint, role text)
+    INSERT INTO plan_files (plan_id, number, path, bytes, modified_us, role, group_number, bin_number)
+    SELECT job.plan_id, number, path, bytes, coalesce(modified_us, 0), role, group_number, bin_number
+    FROM jsonb_to_recordset(files)
+        f(number bigint, path text, bytes bigint, modified_us bigint, role text, group_number integer, bin_number integer)
     ON CONFLICT DO NOTHING;
     RETURN true;
 END $$;

@@ -6,6 +6,7 @@ DECLARE
     p plans;
     s jsonb;
     lapse text;
+    zero bigint := CASE WHEN job.group_number IS NOT NULL THEN 0 END;
 BEGIN
     IF job.job_id IS NULL THEN RETURN NULL; END IF;
     SELECT * INTO p FROM plans WHERE plan_id = job.plan_id FOR NO KEY UPDATE;
@@ -23,8 +24,12 @@ BEGIN
     UPDATE plans SET state = 'applying', applied_at = coalesce(applied_at, clock_timestamp()), error = NULL, outcome = NULL,
         deleted_files = coalesce(deleted_files, 0), freed_bytes = coalesce(freed_bytes, 0),
         failed_files = coalesce(failed_files, 0), removed_snapshots = coalesce(removed_snapshots, 0),
+        rewritten_files = coalesce(rewritten_files, zero), rewritten_bytes = coalesce(rewritten_bytes, zero),
+        written_files = coalesce(written_files, zero), written_bytes = coalesce(written_bytes, zero),
+        dropped_delete_files = coalesce(dropped_delete_files, zero),
         score_before = CASE WHEN applied_at IS NULL THEN (SELECT score FROM verdicts WHERE table_id = p.table_id) ELSE score_before END
     WHERE plan_id = p.plan_id;
-    RETURN jsonb_build_object('kind', p.kind, 'details', p.details, 'intent', p.intent, 'forced', p.forced, 'has_lapsed', lapse IS NOT NULL);
+    RETURN jsonb_build_object('kind', p.kind, 'details', p.details, 'intent', p.intent, 'forced', p.forced, 'has_lapsed', lapse IS NOT NULL,
+        'group_number', job.group_number);
 END $$;
 CALL grant_to('worker', 'EXECUTE ON FUNCTION begin_apply');

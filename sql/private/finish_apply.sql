@@ -9,6 +9,11 @@ DECLARE
     failed bigint := (SELECT failed_files FROM plans WHERE plan_id = job.plan_id);
 BEGIN
     IF job.job_id IS NULL THEN RETURN false; END IF;
+    IF job.group_number IS NOT NULL THEN
+        -- The plan before its files, as settle_commit locks them.
+        PERFORM FROM plans WHERE plan_id = job.plan_id FOR NO KEY UPDATE;
+        UPDATE plan_files SET state = 'kept' WHERE plan_id = job.plan_id AND group_number = job.group_number AND state = 'planned';
+    END IF;
     IF cause IS NULL AND failed > 0 THEN
         SELECT format('%s could not be deleted, such as %s: %s. icepatrol.plan_files has each; apply the plan again to '
             'finish it', human_count(failed, 'file'), path, error)

@@ -9,7 +9,7 @@ BEGIN
     UPDATE plans SET state = 'planned', summary = proposal ->> 'summary', details = proposal -> 'details',
         predicted_files = (proposal -> 'files')::bigint, predicted_bytes = (proposal -> 'bytes')::bigint,
         predicted_snapshots = (proposal -> 'snapshots')::bigint, needs_force = (proposal -> 'needs_force')::boolean,
-        score_before = (SELECT score FROM verdicts WHERE table_id = job.table_id),
+        groups = (proposal ->> 'groups')::integer, score_before = (SELECT score FROM verdicts WHERE table_id = job.table_id),
         planned_at = clock_timestamp(), expires_at = clock_timestamp() + interval '24 hours'
     WHERE plan_id = job.plan_id RETURNING * INTO p;
     CALL end_job(of_job, 'succeeded');
@@ -22,9 +22,7 @@ BEGIN
         END IF;
     ELSIF p.automatic AND NOT p.needs_force THEN
         UPDATE plans SET state = 'queued', applied_by = requested_by WHERE plan_id = p.plan_id;
-        INSERT INTO jobs (kind, catalog_id, table_id, plan_id, priority)
-        VALUES ('apply', job.catalog_id, job.table_id, p.plan_id, job.priority);
-        NOTIFY icepatrol_wake;
+        CALL queue_applies(p, NULL, job.priority);
     END IF;
     RETURN true;
 END $$;

@@ -4,7 +4,8 @@ DECLARE
     ending text;
 BEGIN
     IF NEW.state = 'queued' THEN
-        UPDATE plans SET state = 'queued' WHERE plan_id = NEW.plan_id AND state = 'applying';
+        UPDATE plans SET state = 'queued' WHERE plan_id = NEW.plan_id AND state = 'applying'
+            AND NOT EXISTS (SELECT FROM jobs WHERE plan_id = NEW.plan_id AND state = 'running');
     ELSE
         SELECT CASE WHEN NEW.state = 'failed' THEN 'failed' WHEN expires_at <= now() THEN 'expired' ELSE 'cancelled' END
         INTO ending FROM plans WHERE plan_id = NEW.plan_id;

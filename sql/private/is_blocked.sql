@@ -1,4 +1,5 @@
--- A table has one job at a time, and a catalog one listing at a time. Maintenance waits for relist_catalogs.
+-- A table has one job at a time, or the groups of one plan, and a catalog one listing at a time. Maintenance waits for
+-- relist_catalogs.
 CREATE OR REPLACE FUNCTION is_blocked(job jobs) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF job.kind = 'discover' THEN
@@ -10,5 +11,7 @@ BEGIN
     THEN
         RETURN true;
     END IF;
-    RETURN EXISTS (SELECT FROM jobs WHERE table_id = job.table_id AND state = 'running');
+    RETURN EXISTS (
+        SELECT FROM jobs WHERE table_id = job.table_id AND state = 'running'
+            AND (job.group_number IS NULL OR group_number IS NULL OR plan_id <> job.plan_id));
 END $$;

@@ -8,7 +8,8 @@ CREATE OR REPLACE FUNCTION next_automatic_run(of_table bigint, of_kind text) RET
     FROM (
         SELECT plan_id, automatic, created_at, finished_at,
             coalesce(max(plan_id) FILTER (WHERE state = 'applied'
-                AND (deleted_files > 0 OR removed_snapshots > 0 OR score_after > score_before)) OVER (), 0) AS last_gain
+                AND (greatest(deleted_files, removed_snapshots, rewritten_files, dropped_delete_files) > 0
+                    OR score_after > score_before)) OVER (), 0) AS last_gain
         FROM plans WHERE table_id = of_table AND kind = of_kind
     ) p
     WHERE automatic

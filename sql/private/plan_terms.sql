@@ -18,6 +18,8 @@ BEGIN
     RETURN jsonb_build_object('uuid', p.uuid, 'location', p.location, 'now', clock_timestamp(),
         'settings', (SELECT settings FROM settings_in_force(t.prefixes, t.table_id, description -> 'properties')),
         'lance', CASE t.format WHEN 'lance' THEN lance_terms(p) END,
+        'spark_command', CASE WHEN t.format = 'iceberg' AND p.kind IN ('compact_small_files', 'rewrite_deletes', 'rewrite_manifests')
+            THEN spark_rewrite(t.table_id, p.kind) END,
         'neighbours', neighbours_of(t.table_id, p.location),
         'no_delete_reason', coalesce(
             (SELECT min(reason) FROM loans WHERE folder >= p.location || '/' AND folder < p.location || '0' AND borrower <> t.table_id),

@@ -2,9 +2,9 @@
 -- are NULL for a kind that it does not apply.
 CREATE OR REPLACE VIEW recommendation_kinds AS
 SELECT kind, step::integer, formats::text[] FROM (VALUES
-    ('rewrite_deletes', 10, '{lance}'),
-    ('compact_small_files', 20, '{lance}'),
-    ('rewrite_manifests', NULL, NULL),
+    ('rewrite_deletes', 10, '{iceberg,lance}'),
+    ('compact_small_files', 20, '{iceberg,lance}'),
+    ('rewrite_manifests', 30, '{iceberg}'),
     ('expire_snapshots', 40, '{iceberg,lance}'),
     ('cleanup_orphans', 50, '{iceberg,lance}'),
     ('fold_indexes', 60, '{lance}'),

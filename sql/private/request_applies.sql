@@ -8,8 +8,8 @@ DECLARE
 BEGIN
     INSERT INTO requests (subject, requested_by) VALUES ('apply', acting_user()) RETURNING request_id INTO request;
     FOREACH id IN ARRAY plan_ids LOOP
-        -- The job first, as a worker does.
-        PERFORM FROM jobs WHERE plan_id = id AND finished_at IS NULL FOR UPDATE;
+        -- The jobs first, as a worker does.
+        PERFORM FROM jobs WHERE plan_id = id AND finished_at IS NULL ORDER BY job_id FOR UPDATE;
         SELECT * INTO p FROM plans WHERE plan_id = id AND table_id IN (SELECT table_id FROM visible_tables) FOR NO KEY UPDATE;
         IF NOT FOUND THEN
             RAISE no_data_found USING MESSAGE = format('there is no plan %s: icepatrol.plans lists them', coalesce(id::text, 'NULL'));
@@ -29,14 +29,11 @@ BEGIN
         END IF;
 
         UPDATE plans SET state = CASE state WHEN 'applying' THEN state ELSE 'queued' END, forced = forced OR force IS TRUE,
-            applied_by = acting_user(), automatic = false, finished_at = NULL
+            applied_by = acting_user(), automatic = false, finished_at = NULL, setback = NULL, setback_cause = NULL
         WHERE plan_id = id;
         UPDATE jobs SET request_id = request, priority = 0, run_at = clock_timestamp(), max_attempts = attempt + 5
         WHERE plan_id = id AND finished_at IS NULL;
-        IF NOT FOUND THEN
-            INSERT INTO jobs (kind, catalog_id, table_id, plan_id, request_id, priority)
-            SELECT 'apply', catalog_id, table_id, id, request, 0 FROM tables WHERE table_id = p.table_id;
-        END IF;
+        CALL queue_applies(p, request, 0);
     END LOOP;
     IF EXISTS (SELECT FROM jobs WHERE request_id = request) THEN CALL relist_catalogs(request); END IF;
     NOTIFY icepatrol_wake;

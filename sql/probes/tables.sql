@@ -64,3 +64,6 @@ CREATE TEMP TABLE sweep (
     -- NULL for a file that may be deleted.
     fate VARCHAR
 );
+
+-- For a rewrite: rows or manifest entries, each as bytes, with a key whose bytes give its place.
+CREATE TEMP TABLE unsorted (key BLOB, payload BLOB);

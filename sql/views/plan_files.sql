@@ -1,5 +1,7 @@
 CREATE OR REPLACE VIEW icepatrol.plan_files WITH (security_barrier) AS
-SELECT f.plan_id, t.full_name, p.location || '/' || f.path AS path, f.bytes, f.role, f.state, f.error
+SELECT f.plan_id, t.full_name,
+    CASE WHEN f.path LIKE '/%' THEN substr(f.path, 2) ELSE p.location || '/' || f.path END AS path,
+    f.bytes, f.role, f.state, f.error, f.group_number
 FROM plan_files f JOIN plans p USING (plan_id) JOIN tables t USING (table_id) JOIN visible_catalogs c USING (catalog_id);
 
 CALL publish_view('plan_files', 'Each file that a plan lists, and what became of it. Key: plan_id, path.', $$
@@ -7,6 +9,7 @@ CALL publish_view('plan_files', 'Each file that a plan lists, and what became of
     path: Where it is, or was.
     bytes: Its size.
     role: What it is to the table: orphan, data, deletes, manifest, manifest_list, statistics, index or transaction.
-    state: planned, deleted, kept (in use again, or changed), missing (already gone) or failed.
+    state: planned, deleted, rewritten, kept (in use again, or changed), missing (already gone) or failed.
     error: Why it could not be deleted.
+    group_number: For a rewrite, the job that it belongs to, counting from 1.
 $$);

@@ -4,14 +4,16 @@ SELECT p.plan_id, p.table_id, c.workspace, c.catalog, t.namespace, t.full_name, 
     p.summary, p.predicted_files, p.predicted_bytes, p.predicted_snapshots, p.needs_force, p.deleted_files, p.freed_bytes,
     p.removed_snapshots, p.failed_files, p.score_before, p.score_after, p.outcome, p.error, p.requested_by, p.applied_by,
     p.automatic, p.created_at, p.planned_at, p.expires_at, p.applied_at, p.finished_at, p.forced, p.details::text AS details,
-    (SELECT max(job_id) FROM jobs j WHERE j.plan_id = p.plan_id) AS job_id
+    (SELECT job_id FROM jobs j WHERE j.plan_id = p.plan_id ORDER BY finished_at IS NULL DESC, job_id DESC LIMIT 1) AS job_id,
+    coalesce(p.details ->> 'engine', 'icepatrol') AS engine, p.groups, p.rewritten_files, p.rewritten_bytes, p.written_files,
+    p.written_bytes, p.dropped_delete_files
 FROM plans p JOIN tables t USING (table_id) JOIN visible_catalogs c USING (catalog_id);
 
 CALL publish_view('plans', 'What maintenance was planned, and what came of it. Key: plan_id.', $$
     plan_id: The key.
     state: planning, planned, nothing_to_do, queued, applying, applied, partial, refused, failed, expired or cancelled.
     summary: What it would do, in numbers.
-    predicted_files: The files that it would remove.
+    predicted_files: The files that it would remove, or rewrite.
     predicted_bytes: Bytes in those files.
     predicted_snapshots: The snapshots that it would remove.
     needs_force: It would remove over half of the bytes under the table's location, so it runs only when forced.
@@ -34,4 +36,11 @@ CALL publish_view('plans', 'What maintenance was planned, and what came of it. K
     forced: It was applied with force.
     details: What it covers besides files, as JSON. For expire_snapshots, the snapshots and the refs.
     job_id: Its latest job, to follow in jobs or to cancel.
+    engine: What does the work: icepatrol or trino.
+    groups: For a rewrite of an Iceberg table, how many jobs share it. NULL for other plans, like the five after it.
+    rewritten_files: The data files or manifests that it has replaced.
+    rewritten_bytes: Bytes in those files.
+    written_files: The files that have taken their place.
+    written_bytes: Bytes in those files.
+    dropped_delete_files: The delete files and deletion vectors that it has taken out of the table.
 $$);

@@ -50,10 +50,7 @@ impl Draft {
 
     /// Writes it under a name that nothing else has, for the catalog to point at.
     pub async fn write_unique(self, base: &Table) -> Result<Location> {
-        let folder = match base.metadata.properties.get("write.metadata.path") {
-            Some(folder) => Location::parse(folder).context("write.metadata.path is not valid").lasting()?,
-            None => Location::parse(&base.metadata.location)?.join("metadata"),
-        };
+        let folder = base.metadata_folder()?;
         let number = FileName::parse(base.metadata_location.name()).and_then(FileName::number);
         let number = number.map_or(0, |number| number.saturating_add(1));
         let file = folder.join(&format!("{number:05}-{}{}", uuid::Uuid::new_v4(), self.suffix));

@@ -11,6 +11,7 @@ const KNOWN: &str = "include exclude spark_catalog trino_catalog warehouse reque
     token credential scope audience resource oauth2-server-uri prefix namespace-separator rest-page-size \
     rest.sigv4-enabled rest.signing-region rest.signing-name \
     catalog_name user password \
+    trino.url trino.user trino.password trino.min-bytes \
     glue.id glue.endpoint \
     s3.endpoint s3.anonymous s3.force-virtual-addressing s3.path-style-access s3.request-timeout \
     gcs.oauth2.token gcs.credentials-json gcs.service.host gcs.no-auth \

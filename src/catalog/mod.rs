@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use crate::iceberg::Table;
 use crate::iceberg::change::Change;
 use crate::storage::{Location, Storage};
+use crate::trino::Trino;
 pub use check::check;
 pub use commit::Swap;
 use source::Source;
@@ -100,6 +101,11 @@ pub trait Catalog: Send + Sync {
     /// Whether any change to the table fails a commit. Otherwise only a change to one of `base`'s refs does.
     fn commits_on_exact_base(&self) -> bool {
         true
+    }
+
+    /// The cluster that its large rewrites go to.
+    fn trino(&self) -> Option<&Trino> {
+        None
     }
 }
 

@@ -18,10 +18,12 @@ use crate::iceberg::change::Change;
 use crate::options::Options;
 use crate::storage::cloud::Cloud;
 use crate::storage::{Location, Storage};
+use crate::trino::Trino;
 
 pub struct Registered {
     catalog: Box<dyn Catalog>,
     filter: Filter,
+    trino: Option<Trino>,
 }
 
 impl Registered {
@@ -31,7 +33,8 @@ impl Registered {
         let references = keys::canonical(&config.options).lasting()?;
         let filter = Filter::new(&references).lasting()?;
         let options = Options::resolve(&references).lasting()?;
-        Ok(Registered { catalog: connect(&config.name, source, options, filter.clone()).await?, filter })
+        let trino = Trino::named_in(&options, &config.name).lasting()?;
+        Ok(Registered { catalog: connect(&config.name, source, options, filter.clone()).await?, filter, trino })
     }
 }
 
@@ -77,6 +80,10 @@ impl Catalog for Registered {
 
     async fn complete_commit(&self, table: &TableRef, base_file: &str) -> Result<()> {
         self.catalog.complete_commit(table, base_file).await
+    }
+
+    fn trino(&self) -> Option<&Trino> {
+        self.trino.as_ref()
     }
 
     fn commits_on_exact_base(&self) -> bool {

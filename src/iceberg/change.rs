@@ -17,6 +17,27 @@ pub enum Update {
     RemoveRef(String),
     /// With their statistics, and their entries in the snapshot log.
     RemoveSnapshots(BTreeSet<i64>),
+    /// And makes it the head of `main`.
+    AddSnapshot(NewSnapshot),
+}
+
+/// A snapshot as table metadata holds it.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct NewSnapshot {
+    pub snapshot_id: i64,
+    pub parent_snapshot_id: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sequence_number: Option<i64>,
+    pub timestamp_ms: i64,
+    pub manifest_list: String,
+    pub summary: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema_id: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_row_id: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub added_rows: Option<i64>,
 }
 
 /// Updates that land together or not at all.
@@ -29,6 +50,7 @@ impl Change {
         self.0.iter().all(|update| match update {
             Update::RemoveRef(name) => !metadata.refs.contains_key(name),
             Update::RemoveSnapshots(ids) => !metadata.snapshots.iter().any(|kept| ids.contains(&kept.snapshot_id)),
+            Update::AddSnapshot(snapshot) => metadata.snapshot(snapshot.snapshot_id).is_some(),
         })
     }
 
@@ -53,6 +75,25 @@ impl Change {
                     remove("remove-partition-statistics", &base.partition_statistics);
                     updates.push(json!({"action": "remove-snapshots", "snapshot-ids": ids}));
                 }
+                Update::AddSnapshot(snapshot) => {
+                    updates.push(json!({"action": "add-snapshot", "snapshot": snapshot}));
+                    let mut head = json!({
+                        "action": "set-snapshot-ref", "ref-name": "main", "type": "branch",
+                        "snapshot-id": snapshot.snapshot_id,
+                    });
+                    // The update replaces the whole ref, so whatever it leaves out is lost.
+                    let main = base.refs.get("main").cloned().unwrap_or_default();
+                    for (name, limit) in [
+                        ("min-snapshots-to-keep", main.min_snapshots_to_keep),
+                        ("max-snapshot-age-ms", main.max_snapshot_age_ms),
+                        ("max-ref-age-ms", main.max_ref_age_ms),
+                    ] {
+                        if let Some(limit) = limit {
+                            head[name] = limit.into();
+                        }
+                    }
+                    updates.push(head);
+                }
             }
         }
         json!({"requirements": uuid.chain(heads).collect::<Vec<_>>(), "updates": updates})
@@ -61,8 +102,13 @@ impl Change {
     /// The metadata that follows `json`, which is `base` as stored in `base_file`.
     pub fn next_metadata(&self, base: &Metadata, json: &[u8], base_file: &str, now_ms: i64) -> Result<String> {
         let mut document = Document(serde_json::from_slice(json)?);
+        let mut now_ms = now_ms;
         for update in &self.0 {
             match update {
+                Update::AddSnapshot(snapshot) => {
+                    now_ms = now_ms.max(snapshot.timestamp_ms);
+                    document.add_snapshot(snapshot)?
+                }
                 Update::RemoveRef(name) => {
                     document.edit("refs", |refs: &mut BTreeMap<String, Box<RawValue>>| drop(refs.remove(name)))?
                 }
@@ -99,6 +145,30 @@ impl Document {
         let Some(mut value) = self.get(field)? else { return Ok(()) };
         edit(&mut value);
         self.set(field, &value)
+    }
+
+    fn push(&mut self, field: &str, entry: &impl Serialize) -> Result<()> {
+        let mut entries: Vec<Box<RawValue>> = self.get(field)?.unwrap_or_default();
+        entries.push(to_raw_value(entry)?);
+        self.set(field, &entries)
+    }
+
+    fn add_snapshot(&mut self, snapshot: &NewSnapshot) -> Result<()> {
+        let id = snapshot.snapshot_id;
+        self.push("snapshots", snapshot)?;
+        self.push("snapshot-log", &json!({"snapshot-id": id, "timestamp-ms": snapshot.timestamp_ms}))?;
+        self.set("current-snapshot-id", &id)?;
+        let mut refs: BTreeMap<String, BTreeMap<String, Box<RawValue>>> = self.get("refs")?.unwrap_or_default();
+        let head = [("snapshot-id".into(), to_raw_value(&id)?), ("type".into(), to_raw_value("branch")?)];
+        refs.entry("main".into()).or_default().extend(head);
+        self.set("refs", &refs)?;
+        if let Some(number) = snapshot.sequence_number {
+            self.set("last-sequence-number", &number)?;
+        }
+        if let Some((first, rows)) = snapshot.first_row_id.zip(snapshot.added_rows) {
+            self.set("next-row-id", &(first + rows))?;
+        }
+        Ok(())
     }
 
     fn remove_snapshots(&mut self, ids: &BTreeSet<i64>) -> Result<()> {
@@ -160,6 +230,29 @@ mod tests {
         assert_eq!(next.statistics.iter().map(|file| &file.statistics_path).collect::<Vec<_>>(), ["s3"]);
         assert_eq!(next.metadata_log.iter().map(|entry| &entry.metadata_file).collect::<Vec<_>>(), ["v2", "v3"]);
         assert_eq!(next.last_updated_ms, Some(900));
+    }
+
+    #[test]
+    fn a_new_snapshot_moves_main_and_keeps_its_retention() {
+        let json = BASE.replace(r#""novel": 1e400"#, r#""novel": 1e400, "min-snapshots-to-keep": 9"#);
+        let base = Metadata::parse(json.as_bytes()).unwrap();
+        let change = Change(vec![Update::AddSnapshot(NewSnapshot {
+            snapshot_id: 4,
+            parent_snapshot_id: 3,
+            sequence_number: Some(7),
+            timestamp_ms: 950,
+            manifest_list: "list".into(),
+            summary: BTreeMap::new(),
+            schema_id: None,
+            first_row_id: Some(10),
+            added_rows: Some(5),
+        })]);
+        let json = change.next_metadata(&base, json.as_bytes(), "v3", 500).unwrap();
+        let next = Metadata::parse(json.as_bytes()).unwrap();
+        assert!(change.is_in(&next) && !change.is_in(&base) && json.contains("1e400"));
+        assert_eq!((next.refs["main"].snapshot_id, next.refs["main"].min_snapshots_to_keep), (4, Some(9)));
+        assert_eq!((next.last_sequence_number, next.next_row_id, next.last_updated_ms), (Some(7), Some(15), Some(950)));
+        assert_eq!(change.request(&base)["updates"][1]["min-snapshots-to-keep"], 9);
     }
 
     #[test]

@@ -1,16 +1,28 @@
 //! The live files that one manifest names.
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::avro::{Container, Plan, Type, Want};
 use super::manifest_list::{ManifestRef, text};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Content {
     Data,
     /// A file of positions, or a deletion vector.
     PositionDeletes,
     EqualityDeletes,
+}
+
+impl Content {
+    pub(super) fn of(code: Option<i64>, path: &str) -> Result<Content> {
+        Ok(match code.unwrap_or(0) {
+            0 => Content::Data,
+            1 => Content::PositionDeletes,
+            2 => Content::EqualityDeletes,
+            other => bail!("{path} has content of kind {other}, which is unsupported"),
+        })
+    }
 }
 
 #[derive(Debug)]
@@ -71,12 +83,7 @@ impl<'a> Manifest<'a> {
                 other => bail!("an entry has status {other}, which is unsupported"),
             }
             let path = text(path).context("an entry has no valid file_path")?;
-            let content = match content.number().unwrap_or(0) {
-                0 => Content::Data,
-                1 => Content::PositionDeletes,
-                2 => Content::EqualityDeletes,
-                other => bail!("{path} has content of kind {other}, which is unsupported"),
-            };
+            let content = Content::of(content.number(), path)?;
             let bytes = blob_bytes.number().filter(|_| content == Content::PositionDeletes).or(file_bytes.number());
             visit(&LiveFile {
                 content,

@@ -19,6 +19,13 @@ pub struct Metadata {
     pub table_uuid: Option<String>,
     pub location: String,
     pub last_updated_ms: Option<i64>,
+    pub last_sequence_number: Option<i64>,
+    pub next_row_id: Option<i64>,
+    pub current_schema_id: Option<i64>,
+    pub default_sort_order_id: Option<i64>,
+    /// Left unparsed, like the schemas.
+    #[serde(default, deserialize_with = "nullable")]
+    pub sort_orders: Vec<Box<RawValue>>,
     #[serde(default, deserialize_with = "nullable")]
     pub properties: Properties,
     current_snapshot_id: Option<i64>,
@@ -51,6 +58,7 @@ pub struct Metadata {
 pub struct Snapshot {
     pub snapshot_id: i64,
     pub parent_snapshot_id: Option<i64>,
+    pub sequence_number: Option<i64>,
     pub timestamp_ms: i64,
     pub manifest_list: Option<String>,
     /// Format 1 may name the manifests here instead of in a list.
@@ -105,6 +113,7 @@ pub struct PartitionField {
     pub name: String,
     pub transform: String,
     pub source_id: Option<i64>,
+    pub field_id: Option<i64>,
 }
 
 /// Table properties or a snapshot summary. The values should be strings, but some writers put numbers.
@@ -179,6 +188,10 @@ impl Metadata {
 
     pub fn snapshot(&self, id: i64) -> Option<&Snapshot> {
         self.snapshots.iter().rev().find(|snapshot| snapshot.snapshot_id == id)
+    }
+
+    pub fn manifest_target_bytes(&self) -> i64 {
+        self.properties.number("commit.manifest.target-size-bytes").unwrap_or(8 << 20).max(1)
     }
 
     /// `None` for an empty table.

@@ -2,11 +2,15 @@
 
 mod avro;
 pub mod change;
+pub mod entry;
+pub mod layout;
 pub mod manifest;
 pub mod manifest_list;
+pub mod manifest_writer;
 pub mod metadata;
 pub mod partition;
 pub mod paths;
 mod table;
+pub mod tuple;
 
 pub use table::Table;

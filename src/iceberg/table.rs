@@ -103,6 +103,23 @@ impl Table {
         reachable.filter_map(|folder| self.paths.locate(folder).ok()).map(|folder| self.storage.real(&folder)).collect()
     }
 
+    /// Where new manifests and metadata files go, spelled as the table spells it.
+    pub fn metadata_folder(&self) -> Result<Location> {
+        self.folder(&["write.metadata.path"], "metadata")
+    }
+
+    /// The same for data files.
+    pub fn data_folder(&self) -> Result<Location> {
+        self.folder(&["write.data.path", "write.object-storage.path", "write.folder-storage.path"], "data")
+    }
+
+    fn folder(&self, properties: &[&str], default: &str) -> Result<Location> {
+        match properties.iter().find_map(|name| Some((name, self.metadata.properties.get(name)?))) {
+            Some((name, folder)) => Location::parse(folder).with_context(|| format!("{name} is not valid")).lasting(),
+            None => Ok(Location::parse(&self.metadata.location)?.join(default)),
+        }
+    }
+
     /// Why the table must never be changed.
     pub fn read_only_reason(&self) -> Option<String> {
         if self.paths.is_moved() {

@@ -58,7 +58,7 @@ impl Operation for ExpireSnapshots {
                 summary += &format!(" auto_apply_max_files leaves {} for later.", due - removal.snapshots.len());
             }
             let (has_work, details) = (!removal.is_empty(), serde_json::to_value(&removal)?);
-            return Ok(Proposal { has_work, summary, details, files, bytes, snapshots, needs_force: false });
+            return Ok(Proposal { has_work, summary, details, files, bytes, snapshots, ..Proposal::default() });
         }
         Ok(Proposal { summary: "No unprotected snapshot is past its retention.".into(), ..Proposal::default() })
     }

@@ -12,6 +12,7 @@ mod expiry;
 mod model;
 mod orphans;
 mod retention;
+mod rewrite;
 mod site;
 
 use anyhow::{Result, anyhow};
@@ -25,6 +26,8 @@ use crate::fault::Lasting;
 pub use crate::probe::PlanFile;
 use crate::probe::sample::Description;
 use crate::storage;
+pub use rewrite::GroupFile;
+use rewrite::Rewrite;
 pub use site::Site;
 
 #[async_trait]
@@ -46,6 +49,9 @@ fn operation(site: &Site<'_>, kind: &str) -> Result<&'static dyn Operation> {
     match kind {
         "cleanup_orphans" => Ok(&orphans::CleanupOrphans),
         "expire_snapshots" => Ok(&expiry::ExpireSnapshots),
+        "compact_small_files" => Ok(&Rewrite::SmallFiles),
+        "rewrite_deletes" => Ok(&Rewrite::Deletes),
+        "rewrite_manifests" => Ok(&Rewrite::Manifests),
         _ => Err(anyhow!("this release cannot apply {kind}: upgrade the worker")).lasting(),
     }
 }
@@ -85,6 +91,27 @@ pub trait Ledger: Send + Sync {
     async fn record_intent(&self, intent: Option<&Value>, removed_snapshots: usize) -> Result<()>;
 
     async fn record_files(&self, fates: &[Fate]) -> Result<()>;
+
+    /// A rewrite's [`add_files`](Self::add_files).
+    async fn add_inputs(&self, files: &[GroupFile]) -> Result<()>;
+
+    /// The files of this job's group that are still to be rewritten, in order.
+    async fn group_inputs(&self) -> Result<Vec<GroupFile>>;
+
+    /// Asks for the sole right, among the plan's groups, to commit and to record an intent.
+    async fn take_turn(&self) -> Result<Turn>;
+
+    /// Clears a rewrite's intent, and counts its progress if the commit has landed.
+    async fn settle(&self, has_landed: bool) -> Result<()>;
+
+    async fn end_turn(&self) -> Result<()>;
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Turn {
+    pub is_yours: bool,
+    /// What an earlier holder left unsettled.
+    pub intent: Option<Value>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -102,6 +129,8 @@ pub struct Terms {
     pub lance: Value,
     /// Why nothing may be deleted, beyond what the table's own metadata says.
     pub no_delete_reason: Option<String>,
+    /// For a rewrite, how Spark would do it.
+    pub spark_command: Option<String>,
 }
 
 /// The settings in force that operations use, under their public names.
@@ -111,6 +140,9 @@ pub struct Settings {
     pub snapshot_retention_days: f64,
     pub snapshot_min_keep: f64,
     pub auto_apply_max_files: f64,
+    pub target_file_bytes: f64,
+    pub min_input_files: f64,
+    pub rewrite_max_bytes: f64,
 }
 
 /// What an operation would do. Its JSON is what `finish_plan` in `sql/private/` reads.
@@ -124,6 +156,8 @@ pub struct Proposal {
     pub bytes: i64,
     pub snapshots: i64,
     pub needs_force: bool,
+    /// For a rewrite, how many jobs apply it.
+    pub groups: Option<i64>,
 }
 
 /// A stored plan, about to be applied.
@@ -136,6 +170,8 @@ pub struct Plan {
     pub forced: bool,
     /// It may finish what an earlier run committed, but commit nothing new.
     pub has_lapsed: bool,
+    /// Which of a rewrite's groups this job is for.
+    pub group_number: Option<i64>,
 }
 
 /// How an apply ended, besides what became of each file. Its JSON is what `finish_apply` reads.

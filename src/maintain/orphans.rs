@@ -46,7 +46,7 @@ impl Operation for CleanupOrphans {
                 &format!(" auto_apply_max_files leaves {} for later.", units::number(facts.orphan_files - files));
         }
         let details = serde_json::to_value(Details { orphan_min_age_days: min_age_days })?;
-        Ok(Proposal { has_work: files > 0, summary, details, files, bytes, snapshots: 0, needs_force })
+        Ok(Proposal { has_work: files > 0, summary, details, files, bytes, snapshots: 0, needs_force, groups: None })
     }
 
     async fn apply(&self, site: &Site<'_>, plan: &mut Plan) -> Result<Outcome> {

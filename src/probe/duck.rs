@@ -14,6 +14,8 @@ use tokio::task::spawn_blocking;
 const PENDING_ROWS: usize = 65_536;
 /// Scans with more rows than this take turns to query, so that each has the memory that its joins need.
 const LARGE_ROWS: usize = 250_000;
+/// A wider row counts as several.
+const WIDE_ROW_BYTES: usize = 256;
 
 pub struct Engine {
     /// Only ever cloned.
@@ -81,8 +83,9 @@ impl Session {
     pub async fn append(&mut self, table: &'static str, columns: Vec<ArrayRef>) -> Result<()> {
         let batch = RecordBatch::try_from_iter(columns.into_iter().map(|column| ("", column)))?;
         if batch.num_rows() > 0 {
-            self.pending_rows += batch.num_rows();
-            self.rows += batch.num_rows();
+            let rows = batch.num_rows().max(batch.get_array_memory_size() / WIDE_ROW_BYTES);
+            self.pending_rows += rows;
+            self.rows += rows;
             self.pending.entry(table).or_default().push(batch);
         }
         if self.pending_rows >= PENDING_ROWS { self.run(|_| Ok(())).await } else { Ok(()) }

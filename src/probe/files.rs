@@ -8,12 +8,9 @@ use duckdb::arrow::array::{ArrayRef, Int64Array, StringArray};
 use duckdb::{Connection, Row};
 
 use super::duck::Session;
-use super::sample::{FileFacts, PartitionFact, ProbeSettings, SizeBucket, WORST_ROWS};
+use super::sample::{FileFacts, PartitionFact, ProbeSettings, SizeBucket};
 use super::summary::{BUCKETS, ManifestSummary, Totals, bucket_min_bytes};
 use crate::iceberg::Table;
-
-/// Iceberg's default for `commit.manifest.target-size-bytes`.
-const MANIFEST_TARGET_BYTES: i64 = 8 << 20;
 
 /// Past this many partitions, the sums so far go to DuckDB, which can spill them.
 const PARTITIONS_IN_MEMORY: usize = 50_000;
@@ -91,14 +88,19 @@ impl Tally {
         Ok(())
     }
 
-    pub async fn finish(mut self, session: &mut Session, table: &Table, settings: ProbeSettings) -> Result<FileFacts> {
+    pub async fn finish(
+        mut self,
+        session: &mut Session,
+        table: &Table,
+        settings: ProbeSettings,
+        worst_rows: usize,
+    ) -> Result<FileFacts> {
         self.hand_over(session).await?;
         let by_partition = match self.has_files {
-            true => session.query(move |connection| analyse(connection, settings)).await?,
+            true => session.query(move |connection| analyse(connection, settings, worst_rows)).await?,
             false => FileFacts::default(),
         };
-        let target = table.metadata.properties.number("commit.manifest.target-size-bytes");
-        let target = target.unwrap_or(MANIFEST_TARGET_BYTES).max(1);
+        let target = table.metadata.manifest_target_bytes();
         let total = |of: &dyn Fn(&ManifestSummary) -> i64| {
             self.groups.values().map(|group| of(&group.sum)).fold(0, i64::saturating_add)
         };
@@ -125,12 +127,12 @@ impl Group {
     }
 }
 
-fn analyse(connection: &Connection, settings: ProbeSettings) -> duckdb::Result<FileFacts> {
+fn analyse(connection: &Connection, settings: ProbeSettings, worst_rows: usize) -> duckdb::Result<FileFacts> {
     // DuckDB plans a query with parameters anew on each run, which for a small table takes longer than running it.
     let sql = include_str!("../../sql/probes/partitions.sql")
         .replace("$target_file_bytes", &settings.target_file_bytes.max(1).to_string())
         .replace("$min_input_files", &settings.min_input_files.to_string())
-        .replace("$worst_rows", &WORST_ROWS.to_string());
+        .replace("$worst_rows", &worst_rows.to_string());
     let mut statement = connection.prepare_cached(&sql)?;
     let mut rows = statement.query([])?;
     let mut facts = FileFacts::default();

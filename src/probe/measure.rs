@@ -65,7 +65,7 @@ impl Prober {
             }
             _ => None,
         };
-        let files = tally.finish(session, table, settings).await?;
+        let files = tally.finish(session, table, settings, self.partition_rows).await?;
         let snapshots = describe::snapshots(&table.metadata);
         Ok(Sample { description: describe(table), snapshots, files, orphans: None, deep_error: None, memo })
     }

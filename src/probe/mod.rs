@@ -10,6 +10,7 @@ mod memory;
 mod orphans;
 mod reader;
 pub mod sample;
+mod sorter;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use crate::catalog::{Catalog, TableRef};
@@ -29,11 +31,18 @@ use duck::{Engine, Session};
 pub use memory::Memory;
 use orphans::Search;
 pub use orphans::sweep::{PlanFile, Quarry, Reprieve, Sweep};
-use reader::{ManifestList, Reader};
+use reader::ManifestList;
+pub use reader::{Reader, overlapped};
+use sample::PartitionFact;
 pub use sample::{ProbeSettings, Sample};
+pub use sorter::Sorter;
+pub use summary::is_candidate;
 
 /// Below this DuckDB cannot hold one scan's working set, even with everything else spilled.
 const MIN_MEMORY_BYTES: u64 = 128 << 20;
+
+/// Room for a Parquet row group of the usual size, as it is read and as it is written.
+const REWRITE_BYTES: u64 = 256 << 20;
 
 /// A worker's means of scanning. Its clones share one memory limit.
 #[derive(Clone)]
@@ -41,6 +50,13 @@ pub struct Prober {
     engine: Arc<Engine>,
     reader: Reader,
     memory: Option<Memory>,
+    rewrites: Arc<Semaphore>,
+    /// How many sets of data files it rewrites at a time.
+    pub rewrite_slots: usize,
+    /// The memory that each of those may count on.
+    pub rewrite_bytes: usize,
+    /// How many of the worst partitions a sample lists.
+    partition_rows: usize,
 }
 
 impl Prober {
@@ -53,7 +69,41 @@ impl Prober {
             MIN_MEMORY_BYTES >> 20
         );
         let engine = Engine::open(memory_limit_bytes / 2, spill_dir)?.into();
-        Ok(Prober { engine, reader: Reader::new(memory_limit_bytes / 8), memory: None })
+        let rewrite_slots = cores().min((memory_limit_bytes / REWRITE_BYTES) as usize).max(1);
+        Ok(Prober {
+            engine,
+            reader: Reader::new(memory_limit_bytes / 8),
+            memory: None,
+            rewrites: Semaphore::new(rewrite_slots).into(),
+            rewrite_slots,
+            rewrite_bytes: memory_limit_bytes as usize / rewrite_slots,
+            partition_rows: sample::WORST_ROWS,
+        })
+    }
+
+    pub fn reader(&self) -> &Reader {
+        &self.reader
+    }
+
+    pub fn sorter(&self) -> Sorter {
+        Sorter::new(self.engine.session())
+    }
+
+    pub async fn rewrite_slot(&self) -> Result<OwnedSemaphorePermit> {
+        Ok(self.rewrites.clone().acquire_owned().await?)
+    }
+
+    /// The partitions whose files advice counts as mergeable, those with the most first.
+    pub async fn mergeable(
+        &self,
+        table: &Table,
+        settings: ProbeSettings,
+        at_most: usize,
+    ) -> Result<Vec<PartitionFact>> {
+        let prober = Prober { memory: None, partition_rows: at_most, ..self.clone() };
+        let mut partitions = prober.quick_only(table, settings).await?.files.worst_partitions;
+        partitions.retain(|partition| partition.mergeable_files > 0);
+        Ok(partitions)
     }
 
     /// A prober for one table, whose quick scans start from `memory` and whose samples carry a memo for the next.

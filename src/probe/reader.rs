@@ -99,7 +99,8 @@ impl Reader {
         }))
     }
 
-    async fn read<T: Send + 'static>(
+    /// What `decode` makes of one manifest or manifest list. Its errors are lasting.
+    pub async fn read<T: Send + 'static>(
         &self,
         table: &Table,
         recorded: &str,

@@ -114,11 +114,16 @@ impl Totals {
         self.data_bytes = self.data_bytes.saturating_add(file.bytes);
         self.data_records = self.data_records.saturating_add(file.records);
         self.small_files += i64::from(file.bytes < target_file_bytes);
-        if i128::from(file.bytes) * 4 < i128::from(target_file_bytes) * 3 {
+        if is_candidate(file.bytes, target_file_bytes) {
             self.candidate_files += 1;
             self.candidate_bytes = self.candidate_bytes.saturating_add(file.bytes);
         }
     }
+}
+
+/// Whether a data file is small enough to be worth merging.
+pub fn is_candidate(bytes: i64, target_file_bytes: i64) -> bool {
+    i128::from(bytes) * 4 < i128::from(target_file_bytes) * 3
 }
 
 pub fn bucket(bytes: i64) -> usize {

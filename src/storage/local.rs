@@ -2,7 +2,8 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::MetadataExt;
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
@@ -16,20 +17,38 @@ use super::{Children, Extent, LISTING_BATCH, Object, ObjectKind, known_time, too
 use crate::fault::Lasting;
 
 pub fn read(path: &Path, extent: Extent) -> Result<Option<Bytes>> {
+    let Some((file, size)) = open(path)? else { return Ok(None) };
+    let length = match extent {
+        Extent::Whole { limit } if size > limit => return Err(too_large(limit)),
+        Extent::Whole { .. } => size,
+        Extent::Start { length } => length,
+    };
+    let mut content = Vec::with_capacity(length as usize);
+    file.take(length).read_to_end(&mut content)?;
+    Ok(Some(content.into()))
+}
+
+pub fn read_ranges(path: &Path, ranges: Vec<Range<u64>>) -> Result<Option<Vec<Bytes>>> {
+    let Some((file, size)) = open(path)? else { return Ok(None) };
+    let read = |range: Range<u64>| {
+        if range.start > range.end || range.end > size {
+            return Err(anyhow!("it is truncated or damaged: it has {size} bytes, not {}", range.end)).lasting();
+        }
+        let mut content = vec![0; (range.end - range.start) as usize];
+        file.read_exact_at(&mut content, range.start)?;
+        Ok(content.into())
+    };
+    ranges.into_iter().map(read).collect::<Result<_>>().map(Some)
+}
+
+/// A file and its size.
+fn open(path: &Path) -> Result<Option<(File, u64)>> {
     let Some(found) = if_present(fs::metadata(path))? else { return Ok(None) };
     // Opening a pipe or a device could block for ever.
     if !found.is_file() {
         return Err(anyhow!("it is not a regular file")).lasting();
     }
-    let length = match extent {
-        Extent::Whole { limit } if found.len() > limit => return Err(too_large(limit)),
-        Extent::Whole { .. } => found.len(),
-        Extent::Start { length } => length,
-    };
-    let Some(file) = if_present(File::open(path))? else { return Ok(None) };
-    let mut content = Vec::with_capacity(length as usize);
-    file.take(length).read_to_end(&mut content)?;
-    Ok(Some(content.into()))
+    Ok(if_present(File::open(path))?.map(|file| (file, found.len())))
 }
 
 pub fn children(folder: &Path) -> Result<Children> {

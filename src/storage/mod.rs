@@ -3,8 +3,10 @@
 pub mod cloud;
 mod local;
 pub mod location;
+mod upload;
 mod write;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
@@ -18,6 +20,7 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
 use crate::fault::{Lasting, LastingFault};
 pub use location::{Location, Scheme};
+pub use upload::Upload;
 
 /// How many objects a listing hands over at a time.
 const LISTING_BATCH: usize = 4096;
@@ -85,6 +88,21 @@ impl Storage {
     /// The first `length` bytes of a file that is at least that long.
     pub async fn read_start(&self, file: &Location, length: u64) -> Result<Option<Bytes>> {
         self.fetch(file, Extent::Start { length }).await
+    }
+
+    /// Parts of a file, each of them whole. An object store is asked for neighbouring parts together.
+    pub async fn read_ranges(&self, file: &Location, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
+        let fetching = async {
+            if let Some(path) = self.on_disk(file)? {
+                return tokio::task::spawn_blocking(move || local::read_ranges(&path, ranges)).await?;
+            }
+            let (store, path) = self.in_bucket(file).await?;
+            match store.get_ranges(&path, &ranges).await {
+                Err(object_store::Error::NotFound { .. }) => Ok(None),
+                other => other.map(Some).map_err(store_error),
+            }
+        };
+        fetching.await.with_context(|| format!("cannot read {file}"))?.ok_or_else(|| Missing::file(file).into())
     }
 
     async fn fetch(&self, file: &Location, extent: Extent) -> Result<Option<Bytes>> {

@@ -1,4 +1,4 @@
-//! The only code that changes files.
+//! The only code that replaces or deletes files.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};

@@ -27,6 +27,7 @@ pub struct Job {
     #[serde(flatten)]
     pub place: Place,
     pub kind: String,
+    pub group_number: Option<i64>,
     pub catalog: CatalogConfig,
     table: Option<JobTable>,
 }

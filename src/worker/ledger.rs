@@ -12,7 +12,7 @@ use super::job::{Ending, error_text, storable};
 use crate::catalog::{CatalogConfig, TableRef};
 use crate::db::queue::Attempt;
 use crate::fault::{self, Lasting, Stopped};
-use crate::maintain::{Fate, Ledger, PlanFile, Terms};
+use crate::maintain::{Fate, GroupFile, Ledger, PlanFile, Terms, Turn};
 use crate::probe::{self, sample::Description};
 use crate::storage::location::below;
 
@@ -129,5 +129,25 @@ impl Ledger for JobLedger<'_> {
     async fn record_files(&self, fates: &[Fate]) -> Result<()> {
         let scrubbed = |fate: &Fate| Fate { error: fate.error.as_deref().map(storable), ..*fate };
         self.write("record_files", vec![json!(fates.iter().map(scrubbed).collect::<Vec<_>>())]).await
+    }
+
+    async fn add_inputs(&self, files: &[GroupFile]) -> Result<()> {
+        self.write("add_plan_files", vec![json!(files)]).await
+    }
+
+    async fn group_inputs(&self) -> Result<Vec<GroupFile>> {
+        self.ask("group_inputs", vec![]).await
+    }
+
+    async fn take_turn(&self) -> Result<Turn> {
+        self.ask("take_turn", vec![]).await
+    }
+
+    async fn settle(&self, has_landed: bool) -> Result<()> {
+        self.write("settle_commit", vec![json!(has_landed)]).await
+    }
+
+    async fn end_turn(&self) -> Result<()> {
+        self.write("end_turn", vec![]).await
     }
 }

@@ -18,7 +18,7 @@ mod schedule;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
@@ -80,6 +80,8 @@ struct Worker {
     catalogs: Catalogs,
     prober: Prober,
     metrics: Metrics,
+    /// How many of the running jobs are groups of a rewrite.
+    groups: AtomicUsize,
     wake: Notify,
     /// Something may have been queued ahead of the last claim.
     rewind: AtomicBool,
@@ -134,6 +136,7 @@ impl Worker {
             catalogs: Catalogs::default(),
             prober: Prober::new(options.memory_limit, &options.spill_dir)?,
             metrics: Metrics::default(),
+            groups: AtomicUsize::new(0),
             wake: Notify::new(),
             rewind: AtomicBool::new(false),
             shutdown: shutdown.child_token(),
@@ -182,7 +185,12 @@ impl Worker {
             if running.len() < self.options.concurrency {
                 match self.claim(&mut cursor).await {
                     Ok(Some(job)) => {
-                        running.spawn(job::run(self.clone(), job));
+                        let (worker, groups) = (self.clone(), usize::from(job.group_number.is_some()));
+                        self.groups.fetch_add(groups, Ordering::SeqCst);
+                        running.spawn(async move {
+                            job::run(worker.clone(), job).await;
+                            worker.groups.fetch_sub(groups, Ordering::SeqCst);
+                        });
                         continue;
                     }
                     Ok(None) if drains && running.is_empty() => match self.queue.has_work_left(&self.filter).await {
@@ -213,13 +221,16 @@ impl Worker {
     async fn claim(&self, cursor: &mut Cursor) -> Result<Option<Job>> {
         let rewind =
             self.rewind.swap(false, Ordering::SeqCst) || cursor.rewind_at.is_none_or(|at| at <= Instant::now());
+        // A group that waited here for a slot could be running on another worker.
+        let mut filter = self.filter.clone();
+        filter.kinds.extend((self.groups.load(Ordering::SeqCst) < self.prober.rewrite_slots).then_some("group"));
         let mut job: Option<Job> = None;
         if !rewind && cursor.place.is_some() {
-            job = self.queue.claim(&self.name, &self.filter, cursor.place).await?;
+            job = self.queue.claim(&self.name, &filter, cursor.place).await?;
         }
         if job.is_none() {
             let began = Instant::now();
-            job = self.queue.claim(&self.name, &self.filter, None).await?;
+            job = self.queue.claim(&self.name, &filter, None).await?;
             cursor.rewind_at =
                 Some(Instant::now() + (began.elapsed() * 20).clamp(Duration::from_secs(1), Duration::from_secs(10)));
         }

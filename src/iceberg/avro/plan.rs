@@ -6,12 +6,14 @@ use super::cursor::{Cursor, Damage};
 use super::schema::{Field, Type};
 
 /// A field to read. It is found by its id, or failing that by any of its names.
+#[derive(Clone, Copy)]
 pub struct Want {
     id: i64,
     names: &'static [&'static str],
     how: How,
 }
 
+#[derive(Clone, Copy)]
 enum How {
     Value(usize),
     Encoded(usize),
@@ -104,6 +106,11 @@ impl Plan {
         let mut steps = Vec::new();
         read_record(record, &mut steps, &|fields, index| read_value(&fields[index].kind, index))?;
         Ok(Plan { steps })
+    }
+
+    /// Reads a lone primitive into the first slot.
+    pub fn primitive(kind: &Type) -> Result<Plan> {
+        Ok(Plan { steps: read_value(kind, 0)? })
     }
 
     /// Reads one record from the start of `bytes`, and returns the rest. Slots of null fields are left alone.

@@ -132,7 +132,16 @@ impl Operation for CleanUp {
             summary += " auto_apply_max_files leaves the rest for later.";
         }
         let details = json!(Details { version, expiring: survey.versions });
-        Ok(Proposal { has_work: true, summary, details, files: count, bytes, snapshots: versions, needs_force })
+        Ok(Proposal {
+            has_work: true,
+            summary,
+            details,
+            files: count,
+            bytes,
+            snapshots: versions,
+            needs_force,
+            groups: None,
+        })
     }
 
     async fn apply(&self, site: &Site<'_>, plan: &mut Plan) -> Result<Outcome> {

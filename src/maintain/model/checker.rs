@@ -25,14 +25,17 @@ pub fn reachable(writer: &Writer) -> BTreeSet<String> {
     reached
 }
 
-pub fn assert_whole(writer: &Writer) {
+pub fn assert_whole(writer: &mut Writer) {
+    let metadata = writer.current().1;
+    if let Some(rows) = &mut writer.rows {
+        rows.assert_whole(&metadata);
+    }
     for name in reachable(writer) {
         assert!(writer.root.join(&name).exists(), "the live file {name} is lost");
     }
     for name in &writer.in_flight {
         assert!(writer.root.join(name).exists(), "the uncommitted file {name} is lost");
     }
-    let metadata = writer.current().1;
     assert_eq!(snapshots(&metadata), writer.owed, "a commit is lost, or an expired snapshot is back");
     assert_eq!(metadata["unheard-of"][0], 1);
 }

@@ -3,6 +3,8 @@
 //! `ICEPATROL_MODEL_HISTORIES` says how many, and `ICEPATROL_MODEL_SEED` where to start.
 
 mod checker;
+mod rewrites;
+mod rows;
 mod world;
 mod writer;
 
@@ -12,11 +14,12 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use rand::Rng;
+use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
 use self::world::{State, World};
 use self::writer::Writer;
-use super::{Plan, Settings, Site};
+use super::{Plan, Proposal, Settings, Site};
 use crate::catalog::Catalog;
 use crate::catalog::folder::FolderCatalog;
 use crate::fault::is_lasting;
@@ -27,6 +30,11 @@ type Tally = BTreeMap<&'static str, usize>;
 
 #[tokio::test]
 async fn no_history_loses_a_live_file_and_quiet_runs_free_what_they_predict() {
+    explore(history, &["kills", "snapshots expired", "deleted", "kept", "missing"]).await
+}
+
+/// Runs the histories, which between them must have each of `events`.
+async fn explore(history: impl AsyncFn(u64, &Prober, &mut Tally), events: &[&str]) {
     let number = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().expect(name));
     let (first, histories) = (number("ICEPATROL_MODEL_SEED", 0), number("ICEPATROL_MODEL_HISTORIES", 48));
     let (prober, mut tally) = (Prober::new(256 << 20, &std::env::temp_dir()).unwrap(), Tally::new());
@@ -35,16 +43,17 @@ async fn no_history_loses_a_live_file_and_quiet_runs_free_what_they_predict() {
         assert!(ended.is_ok(), "run it again with ICEPATROL_MODEL_SEED={seed} ICEPATROL_MODEL_HISTORIES=1");
     }
     println!("{histories} histories: {tally:?}");
-    for event in ["kills", "snapshots expired", "deleted", "kept", "missing"] {
+    for event in events {
         assert!(histories < 48 || tally.get(event) > Some(&0), "no history had any {event}");
     }
 }
 
 /// A third of the histories are left in peace, a third suffer faults, and a third have a writer at work as well.
-async fn history(seed: u64, prober: &Prober, tally: &mut Tally) {
+fn world_of(seed: u64, prepare: fn(&mut Writer)) -> (TempDir, World) {
     let folder = tempfile::tempdir().unwrap();
     let root = folder.path().canonicalize().unwrap().join("t");
     let mut writer = Writer::create(&root, seed);
+    prepare(&mut writer);
     let steps = writer.rng.random_range(6..28);
     for step in 0..steps {
         // From 40 days ago until today, and never close to a limit.
@@ -56,17 +65,67 @@ async fn history(seed: u64, prober: &Prober, tally: &mut Tally) {
         snapshot_retention_days: [1.0, 7.0, 18.0][writer.rng.random_range(0..3)],
         snapshot_min_keep: writer.rng.random_range(1..3).into(),
         auto_apply_max_files: 1.0,
+        target_file_bytes: if seed.is_multiple_of(2) { 3e3 } else { 1e6 },
+        min_input_files: 2.0,
+        rewrite_max_bytes: 1e9,
     };
-    let kinds = match writer.rng.random_bool(0.7) {
+    let state = State {
+        writer,
+        settings,
+        writes: if seed % 3 == 2 { 0.3 } else { 0.0 },
+        faults: 0.0,
+        files: BTreeMap::new(),
+        inputs: Vec::new(),
+        group_number: None,
+        dropped_delete_files: 0,
+        intent: None,
+        is_planning: true,
+    };
+    let catalog = FolderCatalog::new(Storage::local(), Location::from_path(&root).unwrap());
+    (folder, World { catalog, state: state.into(), killed: Default::default() })
+}
+
+async fn history(seed: u64, prober: &Prober, tally: &mut Tally) {
+    let (_folder, world) = world_of(seed, |_| ());
+    let kinds = match world.state().writer.rng.random_bool(0.7) {
         true => ["expire_snapshots", "cleanup_orphans"],
         false => ["cleanup_orphans", "expire_snapshots"],
     };
-    let (writes, files) = (if seed % 3 == 2 { 0.3 } else { 0.0 }, BTreeMap::new());
-    let state = State { writer, settings, writes, faults: 0.0, files, intent: None, is_planning: true };
-    let catalog = FolderCatalog::new(Storage::local(), Location::from_path(&root).unwrap());
-    let world = World { catalog, state: state.into(), killed: Default::default() };
     for kind in kinds {
         maintain(&world, prober, kind, if seed.is_multiple_of(3) { 0.0 } else { 0.05 }, tally).await;
+    }
+}
+
+/// Runs it again after each kill, as the queue would.
+async fn apply_until_done(
+    world: &World,
+    site: &Site<'_>,
+    kind: &str,
+    proposal: &Proposal,
+    faults: f64,
+    tally: &mut Tally,
+) {
+    world.state().is_planning = false;
+    world.state().faults = faults;
+    let mut has_work = proposal.has_work;
+    while has_work {
+        let (intent, details) = (world.state().intent.clone(), proposal.details.clone());
+        let group_number = world.state().group_number;
+        let plan = Plan { kind: kind.into(), details, intent, forced: true, has_lapsed: false, group_number };
+        let ended = tokio::select! {
+            ended = super::apply(site, plan) => Some(ended),
+            () = world.killed.notified() => None,
+        };
+        checker::assert_whole(&mut world.state().writer);
+        match ended {
+            Some(Ok(outcome)) => {
+                assert_eq!((outcome.error, outcome.alarm), (None, None));
+                has_work = false;
+            }
+            Some(Err(error)) => assert!(!is_lasting(&error) && error.to_string().contains("gave up"), "{error:#}"),
+            None => *tally.entry("kills").or_default() += 1,
+        }
+        world.state().faults *= 0.6;
     }
 }
 
@@ -74,8 +133,8 @@ async fn maintain(world: &World, prober: &Prober, kind: &str, faults: f64, tally
     let (name, stop) = (world.list().await.unwrap().tables.remove(0), CancellationToken::new());
     let site = Site { catalog: world, name: &name, prober, ledger: world, stop: &stop };
     let (stored, reached, (expirable, aged_refs), (_, metadata)) = {
-        let state = &mut *world.state();
-        (state.is_planning, state.faults, state.intent) = (true, 0.0, None);
+        world.begin_plan();
+        let state = world.state();
         let (writer, current) = (&state.writer, state.writer.current());
         (
             writer.files(),
@@ -88,28 +147,7 @@ async fn maintain(world: &World, prober: &Prober, kind: &str, faults: f64, tally
     let proposal = super::plan(&site, kind, false).await.unwrap();
     let is_alone = world.state().writes == 0.0;
     assert!(!is_alone || world.state().writer.files().keys().eq(stored.keys()), "planning changed the table");
-    world.state().is_planning = false;
-    world.state().faults = faults;
-    let mut has_work = proposal.has_work;
-    while has_work {
-        let intent = world.state().intent.clone();
-        let plan =
-            Plan { kind: kind.into(), details: proposal.details.clone(), intent, forced: true, has_lapsed: false };
-        let ended = tokio::select! {
-            ended = super::apply(&site, plan) => Some(ended),
-            () = world.killed.notified() => None,
-        };
-        checker::assert_whole(&world.state().writer);
-        match ended {
-            Some(Ok(outcome)) => {
-                assert_eq!((outcome.error, outcome.alarm), (None, None));
-                has_work = false;
-            }
-            Some(Err(error)) => assert!(!is_lasting(&error) && error.to_string().contains("gave up"), "{error:#}"),
-            None => *tally.entry("kills").or_default() += 1,
-        }
-        world.state().faults *= 0.6;
-    }
+    apply_until_done(world, &site, kind, &proposal, faults, tally).await;
 
     let state = world.state();
     let (writer, after) = (&state.writer, state.writer.current().1);

@@ -10,12 +10,12 @@ use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::checker;
-use super::writer::Writer;
+use super::writer::{Writer, items};
 use crate::catalog::folder::FolderCatalog;
 use crate::catalog::{Catalog, Listing, Swap, TableRef};
 use crate::iceberg::Table;
 use crate::iceberg::change::Change;
-use crate::maintain::{Fate, Ledger, PlanFile, Settings, Terms};
+use crate::maintain::{Fate, GroupFile, Ledger, PlanFile, Settings, Terms, Turn};
 use crate::probe::sample::Description;
 
 pub struct World {
@@ -31,6 +31,10 @@ pub struct State {
     pub writes: f64,
     pub faults: f64,
     pub files: BTreeMap<i64, (PlanFile, &'static str)>,
+    /// A rewrite's files that are not yet recorded as rewritten.
+    pub inputs: Vec<GroupFile>,
+    pub group_number: Option<i64>,
+    pub dropped_delete_files: usize,
     pub intent: Option<Value>,
     pub is_planning: bool,
 }
@@ -38,6 +42,11 @@ pub struct State {
 impl World {
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
+    }
+
+    pub fn begin_plan(&self) {
+        let state = &mut *self.state();
+        (state.is_planning, state.faults, state.intent) = (true, 0.0, None);
     }
 
     fn faults(&self, weight: f64) -> bool {
@@ -93,7 +102,8 @@ impl Catalog for World {
             assert!((&checker::refs(&before) - &checker::refs(&after)).is_subset(&refs), "a ref is lost");
             let held = checker::snapshots(&after);
             state.writer.owed.retain(|id| held.contains(id) || !snapshots.contains(id));
-            checker::assert_whole(&state.writer);
+            state.writer.owed.extend(&held - &checker::snapshots(&before));
+            checker::assert_whole(&mut state.writer);
             new_version > version
         };
         if has_landed && self.faults(4.0) {
@@ -119,6 +129,7 @@ impl Ledger for World {
         let mut state = self.state();
         if state.is_planning {
             state.files.clear();
+            state.inputs.clear();
         }
         let now = chrono::DateTime::from_timestamp_millis(state.writer.now_ms).unwrap();
         Ok(Terms {
@@ -129,6 +140,7 @@ impl Ledger for World {
             neighbours: vec![],
             lance: Value::Null,
             no_delete_reason: None,
+            spark_command: None,
         })
     }
 
@@ -156,11 +168,41 @@ impl Ledger for World {
     }
 
     async fn record_files(&self, fates: &[Fate]) -> Result<()> {
-        checker::assert_whole(&self.state().writer);
+        checker::assert_whole(&mut self.state().writer);
         self.interfere(true).await;
         for fate in fates {
             self.state().files.get_mut(&fate.number).unwrap().1 = fate.state;
         }
+        Ok(())
+    }
+
+    async fn add_inputs(&self, files: &[GroupFile]) -> Result<()> {
+        self.state().inputs.extend_from_slice(files);
+        Ok(())
+    }
+
+    async fn group_inputs(&self) -> Result<Vec<GroupFile>> {
+        let state = self.state();
+        Ok(state.inputs.iter().filter(|file| Some(file.group_number) == state.group_number).cloned().collect())
+    }
+
+    async fn take_turn(&self) -> Result<Turn> {
+        self.interfere(true).await;
+        Ok(Turn { is_yours: true, intent: self.state().intent.clone() })
+    }
+
+    async fn settle(&self, has_landed: bool) -> Result<()> {
+        self.interfere(true).await;
+        let mut state = self.state();
+        if let Some(intent) = state.intent.take().filter(|_| has_landed) {
+            let progress = &intent["progress"];
+            state.inputs.retain(|file| !items(&progress["inputs"]).any(|number| *number == file.number));
+            state.dropped_delete_files += progress["dropped_delete_files"].as_u64().unwrap() as usize;
+        }
+        Ok(())
+    }
+
+    async fn end_turn(&self) -> Result<()> {
         Ok(())
     }
 }

@@ -13,6 +13,8 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
+use super::rows::Rows;
+
 pub const DAY_MS: i64 = 86_400_000;
 
 static ENTRY: LazyLock<Schema> = LazyLock::new(|| {
@@ -57,7 +59,9 @@ pub struct Writer {
     /// The snapshots that it has committed, less those whose removal was in order.
     pub owed: BTreeSet<i64>,
     added_by: BTreeMap<String, i64>,
-    serial: i64,
+    pub serial: i64,
+    /// If set, it writes real rows instead.
+    pub rows: Option<Rows>,
 }
 
 impl Writer {
@@ -72,6 +76,7 @@ impl Writer {
             owed: BTreeSet::new(),
             added_by: BTreeMap::new(),
             serial: 0,
+            rows: None,
         };
         let metadata = json!({
             "format-version": 2, "table-uuid": "5f3c7a10-0000-4000-8000-000000000000", "location": root,
@@ -93,6 +98,11 @@ impl Writer {
 
     /// One random action. With `may_adopt` that can be to commit any data file on disk, as `add_files` does.
     pub fn act(&mut self, may_adopt: bool) {
+        if let Some(mut rows) = self.rows.take() {
+            rows.act(self);
+            self.rows = Some(rows);
+            return;
+        }
         let (version, mut metadata) = self.current();
         let refs = metadata["refs"].as_object().unwrap().clone();
         let branches: Vec<&String> = refs.keys().filter(|name| refs[*name]["type"] == "branch").collect();
@@ -186,7 +196,7 @@ impl Writer {
         self.publish(version, metadata);
     }
 
-    fn publish(&mut self, version: u64, mut metadata: Value) {
+    pub fn publish(&mut self, version: u64, mut metadata: Value) {
         metadata["current-snapshot-id"] = metadata["refs"]["main"]["snapshot-id"].clone();
         metadata["refs"].as_object_mut().unwrap().retain(|_, head| !head.is_null());
         let previous = json!({"metadata-file": self.root.join(format!("metadata/v{version}.metadata.json"))});
@@ -229,7 +239,7 @@ impl Writer {
         self.put(name, &file.into_inner().unwrap());
     }
 
-    fn put(&self, name: &str, content: &[u8]) {
+    pub fn put(&self, name: &str, content: &[u8]) {
         let path = self.root.join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, content).unwrap();

@@ -1,0 +1,13 @@
+-- The files that a group has yet to rewrite; NULL if this attempt no longer owns the job.
+CREATE OR REPLACE FUNCTION group_inputs(of_job bigint, of_attempt integer) RETURNS json
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp SET jit = off AS $$
+DECLARE
+    job jobs := fence(of_job, of_attempt);
+BEGIN
+    IF job.job_id IS NULL THEN RETURN NULL; END IF;
+    RETURN array_to_json(ARRAY(
+        SELECT row_to_json(f) FROM (
+            SELECT number, path, bytes, role, group_number, bin_number FROM plan_files
+            WHERE plan_id = job.plan_id AND group_number = job.group_number AND state = 'planned' ORDER BY number) f));
+END $$;
+CALL grant_to('worker', 'EXECUTE ON FUNCTION group_inputs');

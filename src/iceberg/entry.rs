@@ -1,0 +1,257 @@
+//! A manifest's live entries, whole, and with what they inherit from the manifest list filled in.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use ::iceberg::spec::{ManifestContentType, ManifestFile};
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::avro::{Array, Container, Plan, Type, Value, Want};
+use super::layout::{Layout, Spec};
+use super::manifest::Content;
+use super::manifest_list::{live_files, text};
+use super::partition::Labeller;
+use super::tuple::Partition;
+
+/// The column of a position delete file that names the data file.
+pub const DELETED_PATH_FIELD: i32 = 2_147_483_546;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub snapshot_id: i64,
+    /// The data sequence number, which decides the deletes that apply.
+    pub sequence: i64,
+    pub file_sequence: Option<i64>,
+    pub content: Content,
+    pub path: String,
+    pub format: String,
+    pub partition: Arc<Partition>,
+    pub records: i64,
+    pub file_bytes: i64,
+    /// Empty unless the entry was read to be written again.
+    pub arrays: Vec<Option<Vec<u8>>>,
+    pub key_metadata: Option<Vec<u8>>,
+    pub equality_ids: Option<Vec<i32>>,
+    pub sort_order_id: Option<i64>,
+    pub first_row_id: Option<i64>,
+    pub referenced_data_file: Option<String>,
+    /// The only data file that a position delete names, if its entry or its bounds show that.
+    pub only_target: Option<String>,
+    /// Where a deletion vector lies in its Puffin file: offset and length.
+    pub blob: Option<(i64, i64)>,
+}
+
+/// What tells one entry from another. A Puffin file has one for each of its vectors.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct EntryId {
+    path: String,
+    offset: Option<i64>,
+    sequence: i64,
+    partition: Arc<Partition>,
+}
+
+impl Entry {
+    pub fn id(&self) -> EntryId {
+        let offset = self.blob.map(|(offset, _)| offset);
+        EntryId { path: self.path.clone(), offset, sequence: self.sequence, partition: self.partition.clone() }
+    }
+
+    /// For a deletion vector, its own share of the Puffin file.
+    pub fn bytes(&self) -> i64 {
+        self.blob.map_or(self.file_bytes, |(_, length)| length)
+    }
+
+    pub fn is_vector(&self) -> bool {
+        self.format.eq_ignore_ascii_case("puffin")
+    }
+}
+
+/// The fields behind [`Entry::arrays`], which holds them Avro-encoded: six kinds of statistics, then split offsets.
+const ARRAYS: [Want; 7] = [
+    Want::encoded(108, &["column_sizes"], 17),
+    Want::encoded(109, &["value_counts"], 18),
+    Want::encoded(110, &["null_value_counts"], 19),
+    Want::encoded(137, &["nan_value_counts"], 20),
+    Want::encoded(125, &["lower_bounds"], 21),
+    Want::encoded(128, &["upper_bounds"], 22),
+    Want::encoded(132, &["split_offsets"], 23),
+];
+const PARTITION: Want = Want::encoded(102, &["partition"], 7);
+const EQUALITY_IDS: Want = Want::encoded(135, &["equality_ids"], 11);
+const FILE_FIELDS: &[Want] = &[
+    Want::value(134, &["content"], 4),
+    Want::value(100, &["file_path"], 5),
+    Want::value(101, &["file_format"], 6),
+    PARTITION,
+    Want::value(103, &["record_count"], 8),
+    Want::value(104, &["file_size_in_bytes"], 9),
+    Want::value(131, &["key_metadata"], 10),
+    EQUALITY_IDS,
+    Want::value(140, &["sort_order_id"], 12),
+    Want::value(142, &["first_row_id"], 13),
+    Want::value(143, &["referenced_data_file"], 14),
+    Want::value(144, &["content_offset"], 15),
+    Want::value(145, &["content_size_in_bytes"], 16),
+    ARRAYS[0],
+    ARRAYS[1],
+    ARRAYS[2],
+    ARRAYS[3],
+    ARRAYS[4],
+    ARRAYS[5],
+    ARRAYS[6],
+];
+const DATA_FILE: Want = Want::record(2, &["data_file"], FILE_FIELDS);
+const FIELDS: &[Want] = &[
+    Want::value(0, &["status"], 0),
+    Want::value(1, &["snapshot_id"], 1),
+    Want::value(3, &["sequence_number", "data_sequence_number"], 2),
+    Want::value(4, &["file_sequence_number"], 3),
+    DATA_FILE,
+];
+/// Fields that the spec has deprecated, or that repeat what the manifest list says. They are not written again.
+const SPENT: [&str; 5] = ["block_size_in_bytes", "file_ordinal", "sort_columns", "distinct_counts", "spec_id"];
+const ADDED: i64 = 1;
+const DELETED: i64 = 2;
+
+/// Visits each live entry. `whole` keeps the statistics too. A field that would be lost in a rewrite is an error.
+pub fn read(
+    file: &[u8],
+    listed: &ManifestFile,
+    layout: &Layout,
+    whole: bool,
+    mut visit: impl FnMut(Entry) -> Result<()>,
+) -> Result<()> {
+    let container = Container::open(file)?;
+    let plan = Plan::new(&container.schema, FIELDS).context("it is not a manifest")?;
+    let mut shape = Shape::of(&container.schema, listed.partition_spec_id, layout)?;
+    let (mut live, mut next_row_id) = (0, listed.first_row_id.map(|id| id as i64));
+    container.for_each(&plan, |row: &[Value; 24]| {
+        let number = |slot: usize| row[slot].number();
+        let status = number(0).context("it is not a manifest: an entry has no status")?;
+        match status {
+            0 | ADDED => live += 1,
+            DELETED => return Ok(()),
+            other => bail!("an entry has status {other}, which is unsupported"),
+        }
+        let path = text(row[5]).context("an entry has no valid file_path")?;
+        let content = Content::of(number(4), path)?;
+        let is_in_place = (content == Content::Data) == (listed.content == ManifestContentType::Data);
+        ensure!(is_in_place, "it mixes data files and delete files");
+        let inherited = (status == ADDED || listed.sequence_number == 0).then_some(listed.sequence_number);
+        let records = number(8).with_context(|| format!("{path} has no record_count"))?;
+        let mut first_row_id = number(13);
+        if let (None, Content::Data, Some(next)) = (first_row_id, content, &mut next_row_id) {
+            (first_row_id, *next) = (Some(*next), next.saturating_add(records));
+        }
+        let arrays = || shape.arrays.iter().zip(&row[17..]).map(|(array, value)| array.items(*value));
+        let only_target = match (content, text(row[14])) {
+            (Content::PositionDeletes, None) => {
+                let bounds: Vec<_> = arrays().skip(4).take(2).map(|items| shape.path_bound(items)).collect();
+                bounds[0].filter(|lower| Some(*lower) == bounds[1])
+            }
+            (_, named) => named.filter(|_| content == Content::PositionDeletes),
+        };
+        let arrays = if whole { arrays().map(|items| items.map(<[u8]>::to_vec)).collect() } else { Vec::new() };
+        visit(Entry {
+            snapshot_id: number(1).unwrap_or(listed.added_snapshot_id),
+            sequence: number(2).or(inherited).with_context(|| format!("{path} has no sequence number"))?,
+            file_sequence: number(3).or(inherited),
+            content,
+            path: path.to_owned(),
+            format: text(row[6]).with_context(|| format!("{path} has no file_format"))?.to_owned(),
+            partition: shape.partition(row[7].bytes().unwrap_or_default())?,
+            records,
+            file_bytes: number(9).filter(|bytes| *bytes >= 0).with_context(|| format!("{path} has no valid size"))?,
+            arrays,
+            key_metadata: row[10].bytes().map(<[u8]>::to_vec),
+            equality_ids: shape.equality_ids(row[11])?,
+            sort_order_id: number(12),
+            first_row_id,
+            referenced_data_file: text(row[14]).map(str::to_owned),
+            only_target: only_target.map(str::to_owned),
+            blob: number(15).zip(number(16)),
+        })
+    })?;
+    match live_files(listed) {
+        Some(listed) => ensure!(live >= listed, "it is truncated: {live} of {listed} files are there"),
+        None => ensure!(file.len() as i64 >= listed.manifest_length, "it is truncated"),
+    }
+    Ok(())
+}
+
+/// How one manifest's writer laid out the fields that are not plain values.
+struct Shape {
+    spec: Arc<Spec>,
+    arrays: Vec<Array>,
+    bounds: Plan,
+    equality_ids: (Array, Plan),
+    values: Plan,
+    labeller: Labeller,
+    partitions: HashMap<Vec<u8>, Arc<Partition>>,
+}
+
+impl Shape {
+    fn of(schema: &Type, spec_id: i32, layout: &Layout) -> Result<Shape> {
+        let entry = schema.fields().context("it is not a manifest")?;
+        let file = DATA_FILE.find(entry).and_then(|field| field.kind.fields()).context("it is not a manifest")?;
+        for (fields, wants) in [(entry, FIELDS), (file, FILE_FIELDS)] {
+            for field in fields.iter().filter(|field| !SPENT.contains(&field.name.as_str())) {
+                let is_known = wants.iter().any(|want| want.find(fields).is_some_and(|it| std::ptr::eq(it, field)));
+                ensure!(is_known, "it has the field {}, which icepatrol cannot rewrite", field.name);
+            }
+        }
+        let arrays = ARRAYS.iter().map(|want| Array::of(want.find(file))).collect::<Result<Vec<_>>>()?;
+        for (position, array) in arrays.iter().enumerate() {
+            let pair = array.item().fields().map(|fields| fields.iter().map(|field| &field.kind).collect::<Vec<_>>());
+            let is_standard = match (position, pair.as_deref()) {
+                (_, None) if matches!(array.item(), Type::Null) => true,
+                (0..4, Some([Type::Number, Type::Number])) | (4..6, Some([Type::Number, Type::Bytes])) => {
+                    matches!(array.item(), Type::Record(_))
+                }
+                _ => position == 6 && matches!(array.item(), Type::Number),
+            };
+            ensure!(is_standard, "its statistics are not laid out as Iceberg specifies");
+        }
+
+        let spec = layout.spec(spec_id)?;
+        let tuple = PARTITION.find(file).map_or(&Type::Null, |field| &field.kind);
+        let stored = tuple.fields().map_or(&[][..], |fields| fields);
+        let is_aligned = stored.iter().zip(&spec.fields).all(|(a, b)| a.id.is_none_or(|id| id == i64::from(b.id)));
+        ensure!(stored.len() == spec.fields.len() && is_aligned, "its partitions do not match the spec {spec_id}");
+        let equality_ids = Array::of(EQUALITY_IDS.find(file))?;
+        let id = Plan::primitive(equality_ids.item())?;
+        Ok(Shape {
+            bounds: Plan::every_field(arrays[4].item())?,
+            arrays,
+            equality_ids: (equality_ids, id),
+            values: Plan::every_field(tuple)?,
+            labeller: layout.labels.labeller(spec_id.into(), tuple)?,
+            partitions: HashMap::new(),
+            spec,
+        })
+    }
+
+    fn partition(&mut self, encoded: &[u8]) -> Result<Arc<Partition>> {
+        if let Some(known) = self.partitions.get(encoded) {
+            return Ok(known.clone());
+        }
+        let mut values = vec![Value::Null; self.spec.fields.len()];
+        self.values.read(encoded, &mut values)?;
+        let partition = Arc::new(Partition::read(&self.spec, &values, self.labeller.label(encoded)?)?);
+        self.partitions.insert(encoded.to_vec(), partition.clone());
+        Ok(partition)
+    }
+
+    fn path_bound<'a>(&self, bounds: Option<&'a [u8]>) -> Option<&'a str> {
+        let bounds: Vec<[Value; 2]> = Array::decode(bounds?, &self.bounds).ok()?;
+        text(bounds.iter().find(|[id, _]| id.number() == Some(DELETED_PATH_FIELD.into()))?[1])
+    }
+
+    fn equality_ids(&self, value: Value) -> Result<Option<Vec<i32>>> {
+        let Some(items) = self.equality_ids.0.items(value) else { return Ok(None) };
+        let ids = Array::decode(items, &self.equality_ids.1)?.into_iter();
+        let ids: Option<Vec<i32>> = ids.map(|[id]| i32::try_from(id.number()?).ok()).collect();
+        ids.context("an entry's equality_ids are not field ids").map(Some)
+    }
+}

@@ -1,0 +1,134 @@
+//! From each partition's files to bins, and from bins to groups within a budget.
+
+/// The plan is cut into about this many groups, unless that makes them smaller than a bin.
+const GROUPS: i64 = 20;
+
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub path: String,
+    pub bytes: i64,
+    /// How many delete files a read of it merges.
+    pub deletes: i64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Packing {
+    pub target_bytes: i64,
+    /// The aim is fewer files, not fewer deletes.
+    pub merges: bool,
+}
+
+pub fn bytes_of(files: &[Candidate]) -> i64 {
+    files.iter().map(|file| file.bytes).fold(0, i64::saturating_add)
+}
+
+impl Packing {
+    /// At most this many files come of so many bytes.
+    pub fn outputs(self, bytes: i64) -> i64 {
+        (bytes - 1).max(0) / self.target_bytes + 1
+    }
+
+    fn gain(self, bin: &[Candidate]) -> i64 {
+        match self.merges {
+            true => bin.len() as i64 - self.outputs(bytes_of(bin)),
+            false => bin.iter().map(|file| file.deletes).sum(),
+        }
+    }
+
+    /// Cuts one partition's files, in their order, where a bin nearly fills two or more files of the target size.
+    pub fn cut(self, files: Vec<Candidate>) -> Vec<Vec<Candidate>> {
+        let (mut bins, mut open, mut bytes) = (Vec::<Vec<Candidate>>::new(), Vec::new(), 0i64);
+        for file in files {
+            let (outputs, more) = (self.outputs(bytes), bytes.saturating_add(file.bytes));
+            let is_full = bytes as f64 >= 0.9 * outputs as f64 * self.target_bytes as f64;
+            if outputs >= 2 && self.outputs(more) > outputs && (is_full || !self.merges) && self.gain(&open) > 0 {
+                bins.push(std::mem::take(&mut open));
+                bytes = 0;
+            }
+            bytes = bytes.saturating_add(file.bytes);
+            open.push(file);
+        }
+        match bins.last_mut() {
+            // Alone, the rest would come out as a small file.
+            Some(last) if self.merges && (self.gain(&open) <= 0 || bytes < self.target_bytes) => last.append(&mut open),
+            _ => bins.push(open),
+        }
+        bins.retain(|bin| self.gain(bin) > 0);
+        bins
+    }
+
+    /// The bins that gain most for each byte, as far as both limits allow. The one that reaches a limit is cut short.
+    pub fn choose(self, bins: Vec<Vec<Candidate>>, mut bytes: i64, mut files: usize) -> Vec<Vec<Candidate>> {
+        let worth = |bin: &[Candidate]| self.gain(bin) as f64 / bytes_of(bin).max(1) as f64;
+        let mut bins: Vec<_> = bins.into_iter().map(|bin| (worth(&bin), bin)).collect();
+        bins.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let mut chosen = Vec::new();
+        for (_, mut bin) in bins {
+            let mut left = bytes;
+            let fits = |file: &&Candidate| {
+                left = left.saturating_sub(file.bytes);
+                left >= 0
+            };
+            bin.truncate(bin.iter().take(files).take_while(fits).count());
+            if self.gain(&bin) > 0 {
+                (bytes, files) = (bytes - bytes_of(&bin), files - bin.len());
+                chosen.push(bin);
+            }
+        }
+        chosen
+    }
+
+    /// Each bin's group, counting from 1.
+    pub fn groups(self, bins: &[Vec<Candidate>]) -> Vec<i64> {
+        let total = bins.iter().map(|bin| bytes_of(bin)).fold(0, i64::saturating_add);
+        let enough = (total / GROUPS).max(self.target_bytes.saturating_mul(3) / 2);
+        let (mut group, mut bytes) = (1, 0i64);
+        let place = |bin: &Vec<Candidate>| {
+            if bytes >= enough {
+                (group, bytes) = (group + 1, 0);
+            }
+            bytes = bytes.saturating_add(bytes_of(bin));
+            group
+        };
+        bins.iter().map(place).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+
+    const MERGING: Packing = Packing { target_bytes: 1000, merges: true };
+
+    fn files(sizes: impl IntoIterator<Item = i64>) -> Vec<Candidate> {
+        sizes.into_iter().enumerate().map(|(n, bytes)| Candidate { path: n.to_string(), bytes, deletes: 0 }).collect()
+    }
+
+    #[test]
+    fn a_partition_that_advice_calls_mergeable_is_packed_whole_into_fewer_files() {
+        let mut rng = StdRng::seed_from_u64(8);
+        for _ in 0..2000 {
+            let (count, least) = (rng.random_range(2..60), rng.random_range(0..740));
+            let files = files((0..count).map(|_| rng.random_range(least..750)));
+            let bins = MERGING.cut(files.clone());
+            let packed: Vec<&String> = bins.iter().flatten().map(|file| &file.path).collect();
+            match MERGING.gain(&files) > 0 {
+                true => assert!(packed.into_iter().eq(files.iter().map(|file| &file.path)), "{files:?}"),
+                false => assert!(packed.is_empty()),
+            }
+            assert!(bins.iter().all(|bin| bytes_of(bin) <= 12_000), "{files:?}");
+        }
+    }
+
+    #[test]
+    fn the_budget_goes_to_the_best_gain_for_each_byte() {
+        let bins = vec![files([400; 4]), files([10; 4]), files([100; 4])];
+        let sizes = |bins: Vec<Vec<Candidate>>| bins.iter().map(|bin| bytes_of(bin)).collect::<Vec<_>>();
+        assert_eq!(sizes(MERGING.choose(bins.clone(), 350, 99)), [40, 300]);
+        assert_eq!(sizes(MERGING.choose(bins.clone(), 9999, 9)), [40, 400]);
+        assert!(MERGING.choose(bins, 19, 99).is_empty());
+    }
+}

@@ -1,0 +1,135 @@
+//! Writes one partition's rows into files of about the target size.
+
+use std::sync::Arc;
+
+use ::iceberg::io::FileIO;
+use ::iceberg::spec::SchemaRef;
+use ::iceberg::writer::CurrentFileStatus;
+use ::iceberg::writer::file_writer::{FileWriter, FileWriterBuilder, ParquetWriter, ParquetWriterBuilder};
+use anyhow::{Context, Result};
+use duckdb::arrow::array::RecordBatch;
+use tokio_util::sync::CancellationToken;
+
+use super::{Bin, metrics};
+use crate::fault::Stopped;
+use crate::iceberg::Table;
+use crate::iceberg::entry::Entry;
+use crate::iceberg::manifest::Content;
+use crate::iceberg::tuple::Partition;
+use crate::storage::Location;
+
+pub struct Sink {
+    table: Table,
+    schema: SchemaRef,
+    builder: ParquetWriterBuilder,
+    file_io: FileIO,
+    stop: CancellationToken,
+    folder: Location,
+    partition: Arc<Partition>,
+    sequence: i64,
+    pub sort_order_id: Option<i64>,
+    /// A file is closed once it has both, so no more files come out than the plan counts on.
+    full_at: (usize, usize),
+    /// At most this many rows are still to come.
+    rows_left: usize,
+    open: Option<ParquetWriter>,
+    /// Every file that it has begun.
+    pub begun: Vec<String>,
+    pub finished: Vec<Entry>,
+}
+
+impl Sink {
+    pub fn new(
+        table: &Table,
+        bin: &Bin,
+        schema: SchemaRef,
+        builder: ParquetWriterBuilder,
+        file_io: FileIO,
+        stop: CancellationToken,
+    ) -> Result<Sink> {
+        let first = &bin.inputs.first().context("there is nothing to rewrite")?.file;
+        let total =
+            |of: fn(&Entry) -> i64| bin.inputs.iter().map(|input| of(&input.file).max(0) as usize).sum::<usize>();
+        let (rows, target) = (total(|file| file.records), bin.target_bytes.max(1) as usize);
+        let files = total(|file| file.file_bytes).div_ceil(target).max(1);
+        Ok(Sink {
+            folder: folder_for(table, first)?,
+            table: table.clone(),
+            schema,
+            builder,
+            file_io,
+            stop,
+            partition: first.partition.clone(),
+            sequence: bin.sequence,
+            sort_order_id: None,
+            full_at: (rows.div_ceil(files).max(1), target - target / 10),
+            rows_left: rows,
+            open: None,
+            begun: Vec::new(),
+            finished: Vec::new(),
+        })
+    }
+
+    pub async fn write(&mut self, mut batch: RecordBatch) -> Result<()> {
+        let (full_rows, full_bytes) = self.full_at;
+        while batch.num_rows() > 0 {
+            if self.stop.is_cancelled() {
+                return Err(Stopped.into());
+            }
+            let mut writer = match self.open.take() {
+                Some(writer) => writer,
+                None => {
+                    let path = self.folder.join(&format!("{}.parquet", uuid::Uuid::new_v4())).raw().to_owned();
+                    self.begun.push(path.clone());
+                    self.builder.build(self.file_io.new_output(path)?).await?
+                }
+            };
+            let room = full_rows.saturating_sub(writer.current_row_num()).max(full_rows.div_ceil(16));
+            let rows = room.min(batch.num_rows());
+            writer.write(&batch.slice(0, rows)).await?;
+            (batch, self.rows_left) = (batch.slice(rows, batch.num_rows() - rows), self.rows_left.saturating_sub(rows));
+            let is_full = writer.current_row_num() >= full_rows && writer.current_written_size() >= full_bytes;
+            self.open = Some(writer);
+            // A few last rows are not worth a file.
+            if is_full && self.rows_left > full_rows / 4 {
+                self.close().await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn close(&mut self) -> Result<()> {
+        let Some(writer) = self.open.take() else { return Ok(()) };
+        for mut file in writer.close().await? {
+            let file = file.partition_spec_id(self.partition.spec_id).build()?;
+            self.finished.push(Entry {
+                // The manifest's writer knows it.
+                snapshot_id: 0,
+                sequence: self.sequence,
+                file_sequence: None,
+                content: Content::Data,
+                path: file.file_path().to_owned(),
+                format: "PARQUET".into(),
+                partition: self.partition.clone(),
+                records: file.record_count() as i64,
+                file_bytes: file.file_size_in_bytes() as i64,
+                arrays: metrics::statistics(&file, &self.schema, &self.table.metadata.properties)?.encode(),
+                key_metadata: None,
+                equality_ids: None,
+                sort_order_id: self.sort_order_id,
+                first_row_id: None,
+                referenced_data_file: None,
+                only_target: None,
+                blob: None,
+            });
+        }
+        Ok(())
+    }
+}
+
+/// Beside the inputs, which keeps the table's layout. Imported files lie elsewhere, and nothing is written there.
+fn folder_for(table: &Table, input: &Entry) -> Result<Location> {
+    let data = table.data_folder()?;
+    let beside = input.path.rsplit_once('/').and_then(|(folder, _)| Location::parse(folder).ok());
+    Ok(beside.as_ref().and_then(|folder| data.relative(folder)).map_or(data.clone(), |below| data.join(below)))
+}

@@ -1,0 +1,131 @@
+//! The Trino cluster that a catalog names for large rewrites, and Trino's client protocol.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use reqwest::{Client, Method, RequestBuilder};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use crate::fault::{Lasting, Stopped};
+use crate::options::Options;
+use crate::{http, units};
+
+const MIN_BYTES: u64 = 50 << 30;
+/// How often in a row a poll may fail before the query is given up.
+const POLL_TRIES: u32 = 8;
+
+pub struct Trino {
+    url: Url,
+    options: Options,
+    /// What Trino calls this catalog.
+    pub catalog: String,
+    /// A smaller rewrite is left to the workers.
+    pub min_bytes: i64,
+}
+
+pub struct Query {
+    pub id: String,
+    pub rows: Vec<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Page {
+    id: String,
+    next_uri: Option<String>,
+    data: Option<Vec<Value>>,
+    error: Option<Failure>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Failure {
+    message: Option<String>,
+    error_type: Option<String>,
+}
+
+impl Trino {
+    /// `None` if the options name no cluster. Contacts no server.
+    pub fn named_in(options: &Options, catalog_name: &str) -> Result<Option<Trino>> {
+        let Some(url) = options.get("trino.url") else { return Ok(None) };
+        let min_bytes = options.get("trino.min-bytes").map(units::parse_bytes).transpose();
+        let min_bytes = min_bytes.map_err(|why| anyhow!("option trino.min-bytes: {why}"))?.unwrap_or(MIN_BYTES);
+        Ok(Some(Trino {
+            url: http::endpoint("option trino.url", url)?,
+            options: options
+                .only(|key| key.starts_with("trino.") || ["ssl.cabundle", "request-timeout"].contains(&key)),
+            catalog: options.get("trino_catalog").unwrap_or(catalog_name).to_owned(),
+            min_bytes: min_bytes.try_into().unwrap_or(i64::MAX),
+        }))
+    }
+
+    /// Runs one statement to its end, with one of the catalog's session properties set. A stop cancels it.
+    pub async fn run(&self, sql: String, session: Option<&str>, stop: &CancellationToken) -> Result<Query> {
+        let client = http::client(&self.options, http::timeout(&self.options)?).lasting()?;
+        let path = format!("{}/v1/statement", self.url.path().trim_end_matches('/'));
+        let mut request = self.request(&client, Method::POST, &path).body(sql);
+        if let Some(property) = session {
+            request = request.header("X-Trino-Session", format!("{}.{property}", self.catalog));
+        }
+        let (mut page, mut rows) = (self.send(request).await?, Vec::new());
+        loop {
+            rows.extend(page.data.into_iter().flatten());
+            if let Some(Failure { message, error_type }) = page.error {
+                let error = Err(anyhow!("Trino's query {} failed: {}", page.id, message.unwrap_or_default()));
+                return if error_type.as_deref() == Some("USER_ERROR") { error.lasting() } else { error };
+            }
+            let Some(next) = page.next_uri else { return Ok(Query { id: page.id, rows }) };
+            // Only the path is followed: the password goes to no host but the one that was registered.
+            let next = Url::parse(&next).context("Trino sent a nextUri that is not a URL")?.path().to_owned();
+            match stop.run_until_cancelled(self.poll(&client, &next)).await.unwrap_or_else(|| Err(Stopped.into())) {
+                Ok(following) => page = following,
+                Err(error) => {
+                    _ = self.request(&client, Method::DELETE, &next).send().await;
+                    return Err(error);
+                }
+            }
+        }
+    }
+
+    async fn poll(&self, client: &Client, path: &str) -> Result<Page> {
+        for failures in 1..POLL_TRIES {
+            match self.send(self.request(client, Method::GET, path)).await {
+                Err(error) if !crate::fault::is_lasting(&error) => {
+                    tokio::time::sleep(Duration::from_millis(50 << failures)).await
+                }
+                result => return result,
+            }
+        }
+        self.send(self.request(client, Method::GET, path)).await
+    }
+
+    fn request(&self, client: &Client, method: Method, path: &str) -> RequestBuilder {
+        let (mut url, user) = (self.url.clone(), self.options.get("trino.user").unwrap_or("icepatrol"));
+        url.set_path(path);
+        let request = client.request(method, url).header("X-Trino-User", user).header("X-Trino-Source", "icepatrol");
+        match self.options.get("trino.password") {
+            Some(password) => request.basic_auth(user, Some(password)),
+            None => request,
+        }
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Page> {
+        let answer = request.send().await.with_context(|| format!("cannot reach Trino at {}", self.url))?;
+        match answer.status().as_u16() {
+            200 => answer.json().await.with_context(|| format!("{} does not answer as Trino does", self.url)),
+            401 | 403 => Err(anyhow!("Trino at {} refused trino.user or trino.password", self.url)).lasting(),
+            status => bail!("Trino at {} answered with status {status}", self.url),
+        }
+    }
+}
+
+pub fn identifier(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+pub fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
