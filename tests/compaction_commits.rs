@@ -303,3 +303,20 @@ async fn a_failed_upload_leaves_the_table_as_it_was_and_a_later_run_succeeds() {
         warehouse.assert_whole(&["t"]).await;
     }
 }
+
+/// A limit on the size of files stands in for the disk.
+#[tokio::test]
+async fn a_full_disk_leaves_the_table_and_its_folder_as_they_were() {
+    let warehouse = Warehouse::of_small_files("plain", Medium::Disk).await;
+    warehouse.scan().await;
+    let (apply, before) = (warehouse.lake.env.command(&COMPACT), warehouse.files.stock().await);
+    let mut limited = tokio::process::Command::new("bash");
+    limited.args(["-c", r#"trap '' XFSZ; ulimit -f 0; exec "$@""#, "bash"]).arg(apply.as_std().get_program());
+    limited.args(COMPACT).envs(apply.as_std().get_envs().filter_map(|(name, value)| Some((name, value?))));
+    assert!(!limited.output().await.unwrap().status.success());
+
+    let plan = warehouse.lake.env.row("SELECT state, error FROM icepatrol.plans").await;
+    assert_eq!(plan["state"], "failed");
+    assert_error(&plan, "File too large");
+    assert!(warehouse.files.stock().await.keys().eq(before.keys()));
+}

@@ -78,6 +78,12 @@ async fn a_rewrite_above_the_threshold_runs_on_trino_and_is_recorded_like_any_ot
     lake.env.ok(&["policy", "set", "min_input_files", "2"]).await;
     lake.scan().await;
 
+    let (large, renamed) = (format!("lake.{schema}.large"), "jsonb_set(options, '{trino_catalog}', ");
+    lake.env.exec(&format!("UPDATE icepatrol_private.catalogs SET options = {renamed}'\"absent\"')")).await;
+    let refused = lake.plan(&["apply", &large, "compact_small_files", "--yes"], "refused").await;
+    assert_has(refused["error"].as_str().unwrap(), "Catalog 'absent'");
+    lake.env.exec(&format!("UPDATE icepatrol_private.catalogs SET options = {renamed}'\"jdbc\"')")).await;
+
     let plans = lake.plans(&COMPACT, 0).await;
     for (table, engine, rows) in [("large", "trino", 30_000), ("small", "icepatrol", 10)] {
         let plan = plan_of(&plans, table);

@@ -143,7 +143,9 @@ async fn ask(plans: &[&Row]) -> Result<bool> {
         );
         return Ok(false);
     }
-    write!(std::io::stderr(), "Apply {what}? It cannot be undone. [y/N] ")?;
+    // A rewrite deletes nothing, and its table can be rolled back.
+    let warning = if plans.iter().all(|plan| plan.int("groups").is_some()) { "" } else { " It cannot be undone." };
+    write!(std::io::stderr(), "Apply {what}?{warning} [y/N] ")?;
     let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await?.transpose()?;
     let agreed = matches!(answer.unwrap_or_default().trim().to_lowercase().as_str(), "y" | "yes");
     if !agreed {

@@ -174,6 +174,7 @@ pub fn read(
         })
     })?;
     match live_files(listed) {
+        Some(0) => ensure!(live == 0, "it has {live} files, and its list says none"),
         Some(listed) => ensure!(live >= listed, "it is truncated: {live} of {listed} files are there"),
         None => ensure!(file.len() as i64 >= listed.manifest_length, "it is truncated"),
     }

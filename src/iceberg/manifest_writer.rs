@@ -176,11 +176,12 @@ impl ManifestWriter {
 
 /// Iceberg Java orders UUIDs as signed numbers and other readers do not, so either would skip files by some bounds.
 pub fn readers_agree_on(lower: &Datum, upper: &Datum) -> bool {
-    const SIGNS: u128 = 1 << 127 | 1 << 63;
-    match (lower.literal(), upper.literal()) {
-        (PrimitiveLiteral::UInt128(lower), PrimitiveLiteral::UInt128(upper)) => (lower ^ upper) & SIGNS == 0,
-        _ => true,
-    }
+    let (PrimitiveLiteral::UInt128(lower), PrimitiveLiteral::UInt128(upper)) = (lower.literal(), upper.literal())
+    else {
+        return true;
+    };
+    // Java compares each half. In an RFC 4122 UUID the second is always negative.
+    (lower ^ upper) >> 63 == 0 || (lower ^ upper) >> 127 == 0 && lower & upper & 1 << 63 != 0
 }
 
 /// Field by field as in [`avro_schema`].

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use ::iceberg::spec::{DataFile, Datum, PrimitiveLiteral, PrimitiveType, Schema};
 use anyhow::Result;
+use parquet::file::metadata::ParquetMetaData;
 
+use super::settings::LONGEST_BOUND;
 use crate::iceberg::manifest_writer::{Statistics, readers_agree_on};
 use crate::iceberg::metadata::Properties;
 
@@ -27,7 +29,12 @@ impl Mode {
     }
 }
 
-pub fn statistics(file: &DataFile, schema: &Schema, table: &Properties) -> Result<Statistics> {
+pub fn statistics(
+    file: &DataFile,
+    footer: &ParquetMetaData,
+    schema: &Schema,
+    table: &Properties,
+) -> Result<Statistics> {
     let mode = |name: &str| Mode::parse(table.get(&format!("write.metadata.metrics.{name}"))?);
     let default = mode("default").unwrap_or(Mode::Bounds(16));
     let mut statistics =
@@ -51,7 +58,7 @@ pub fn statistics(file: &DataFile, schema: &Schema, table: &Properties) -> Resul
             kept.extend(counts.get(&id).map(|count| (id, *count as i64)));
         }
         if let (Mode::Bounds(length), false) = (mode, is_repeated)
-            && let Some((lower, upper)) = file.lower_bounds().get(&id).zip(file.upper_bounds().get(&id))
+            && let Some((lower, upper)) = &bounds(file, footer, id, schema)?
             && !lower.is_nan()
             && !upper.is_nan()
             && readers_agree_on(lower, upper)
@@ -61,6 +68,23 @@ pub fn statistics(file: &DataFile, schema: &Schema, table: &Properties) -> Resul
         }
     }
     Ok(statistics)
+}
+
+/// The iceberg crate passes over a row group's bound if the footer has it cut short, and its result is then no bound.
+fn bounds(file: &DataFile, footer: &ParquetMetaData, id: i32, schema: &Schema) -> Result<Option<(Datum, Datum)>> {
+    match schema.field_by_id(id).and_then(|field| field.field_type.as_primitive_type()) {
+        Some(kind @ (PrimitiveType::String | PrimitiveType::Binary)) => {
+            let chunks = footer.row_groups().iter().flat_map(|group| group.columns());
+            let own = chunks.filter(|chunk| chunk.column_descr().self_type().get_basic_info().id() == id);
+            let ranges =
+                own.filter_map(|chunk| chunk.statistics()?.min_bytes_opt().zip(chunk.statistics()?.max_bytes_opt()));
+            let range = ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+            let datum = |bytes| Datum::try_from_bytes(bytes, kind.clone());
+            range.map(|(lower, upper)| Ok((datum(lower)?, datum(upper)?))).transpose()
+        }
+        Some(PrimitiveType::Fixed(length)) if *length > LONGEST_BOUND as u64 => Ok(None),
+        _ => Ok(file.lower_bounds().get(&id).cloned().zip(file.upper_bounds().get(&id).cloned())),
+    }
 }
 
 /// An upper bound that is cut short is raised, to stay above the value. `None` if it cannot be.

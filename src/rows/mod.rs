@@ -9,6 +9,8 @@ mod project;
 mod settings;
 mod sink;
 mod source;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::collections::{BTreeSet, HashMap};
@@ -90,9 +92,11 @@ pub async fn rewrite(
     let rewriting = async move {
         let (_slot, io) = (slot, Io::new(&table));
         let schema = Arc::new(written_schema(&layout).lasting()?);
-        let properties = settings::writer_properties(&table.metadata.properties, &schema, prober.rewrite_bytes / 2);
+        let shares_memory = !bin.equality.is_empty() || layout.sort_order().lasting()?.is_some();
+        let row_group_bytes = prober.rewrite_bytes / if shares_memory { 4 } else { 2 };
+        let properties = settings::writer_properties(&table.metadata.properties, &schema, row_group_bytes);
         let builder = ParquetWriterBuilder::new(properties.lasting()?, schema.clone());
-        let mut sink = Sink::new(&table, &bin, schema.clone(), builder, io.file_io(), stop.clone())?;
+        let mut sink = Sink::new(&table, &bin, schema.clone(), builder, io.clone(), stop.clone())?;
         let copied = stop.run_until_cancelled(Box::pin(copy(&prober, &io, &layout, schema, &bin, &mut sink))).await;
         if let Err(error) = io.explain(copied.unwrap_or_else(|| Err(Stopped.into()))) {
             discard(&table, &sink.begun).await;
@@ -103,13 +107,6 @@ pub async fn rewrite(
     // Decoding and encoding would hold up the runtime's own threads, and with them the lease's renewal.
     let runtime = tokio::runtime::Handle::current();
     tokio::task::spawn_blocking(move || runtime.block_on(Box::pin(rewriting))).await?
-}
-
-/// Checks that new files are in storage, each with the rows that its entry claims.
-pub async fn read_back(table: &Table, files: &[&Entry]) -> Result<()> {
-    let io = Io::new(table);
-    let checks: Vec<_> = files.iter().map(|file| Source::read_back(&io, file)).collect();
-    io.explain(stream::iter(checks).buffer_unordered(OPENED_AHEAD).try_collect().await)
 }
 
 /// The data files that a file of positions names.
@@ -141,7 +138,7 @@ fn written_schema(layout: &Layout) -> Result<Schema> {
 
 async fn copy(prober: &Prober, io: &Io, layout: &Layout, schema: SchemaRef, bin: &Bin, sink: &mut Sink) -> Result<()> {
     let arrow_schema = Arc::new(schema_to_arrow_schema(&schema)?);
-    let equality = Equality::load(io, layout, &bin.equality, prober.rewrite_bytes).await?;
+    let equality = Equality::load(io, layout, &bin.equality, prober.rewrite_bytes / 2).await?;
     let columns = schema.as_struct().fields().iter().cloned().chain(equality.columns()).collect();
     let projection = Projection::of_data(columns, layout.name_mapping()?, constants(layout, bin)?)?;
     let order = layout.sort_order()?;

@@ -57,10 +57,12 @@ impl Positions {
         let rows = file.records as usize;
         let mut kept = BooleanBufferBuilder::new(rows);
         kept.append_n(rows, false);
+        let mut next = 0;
         while let Some(batch) = batches.try_next().await? {
             let left = batch.column(0).as_primitive_opt::<Int64Type>().context("its positions are not numbers")?;
             for position in left.values() {
-                ensure!((0..file.records).contains(position), "it has no row {position}");
+                ensure!((next..file.records).contains(position), "its row {position} is out of place");
+                next = position + 1;
                 kept.set_bit(*position as usize, true);
             }
         }

@@ -102,7 +102,8 @@ impl Projection {
     ) -> Result<Vec<ArrayRef>> {
         let found = self.identify(stored.fields(), mapping)?;
         let column = |(field, kind): (&NestedField, &DataType)| {
-            let column = match found.get(&field.id) {
+            let is_overruled = self.is_mapped && self.constants.contains_key(&field.id);
+            let column = match found.get(&field.id).filter(|_| !is_overruled) {
                 Some((position, inner)) => self.column(field, kind, stored.column(*position), inner, nulls),
                 None => self.missing(field, kind, stored.len()),
             };

@@ -8,6 +8,9 @@ use parquet::schema::types::ColumnPath;
 
 use crate::iceberg::metadata::Properties;
 
+/// Longer bounds are cut short in a footer, which Trino refuses past 15 MB.
+pub const LONGEST_BOUND: usize = 1024;
+
 /// With Iceberg's defaults. A row group is held in memory until it is full, so `largest_row_group` caps its bytes.
 pub fn writer_properties(table: &Properties, schema: &Schema, largest_row_group: usize) -> Result<WriterProperties> {
     let number = |name: &str| table.number(&format!("write.parquet.{name}")).filter(|n| *n > 0).map(|n| n as usize);
@@ -18,8 +21,7 @@ pub fn writer_properties(table: &Properties, schema: &Schema, largest_row_group:
         .set_data_page_size_limit(number("page-size-bytes").unwrap_or(1 << 20))
         .set_data_page_row_count_limit(number("page-row-limit").unwrap_or(20_000))
         .set_dictionary_page_size_limit(number("dict-size-bytes").unwrap_or(2 << 20))
-        // The iceberg crate leaves a shortened bound out of the file's bounds, which would then be wrong.
-        .set_statistics_truncate_length(None);
+        .set_statistics_truncate_length(Some(LONGEST_BOUND));
     for name in schema.field_id_to_name_map().values() {
         let setting = |setting: &str| table.get(&format!("write.parquet.bloom-filter-{setting}.column.{name}"));
         if setting("enabled").is_some_and(|value| value.trim().eq_ignore_ascii_case("true")) {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use ::iceberg::io::FileIO;
 use ::iceberg::spec::SchemaRef;
 use ::iceberg::writer::CurrentFileStatus;
 use ::iceberg::writer::file_writer::{FileWriter, FileWriterBuilder, ParquetWriter, ParquetWriterBuilder};
@@ -10,6 +9,8 @@ use anyhow::{Context, Result};
 use duckdb::arrow::array::RecordBatch;
 use tokio_util::sync::CancellationToken;
 
+use super::io::Io;
+use super::source::Source;
 use super::{Bin, metrics};
 use crate::fault::Stopped;
 use crate::iceberg::Table;
@@ -22,7 +23,7 @@ pub struct Sink {
     table: Table,
     schema: SchemaRef,
     builder: ParquetWriterBuilder,
-    file_io: FileIO,
+    io: Io,
     stop: CancellationToken,
     folder: Location,
     partition: Arc<Partition>,
@@ -44,7 +45,7 @@ impl Sink {
         bin: &Bin,
         schema: SchemaRef,
         builder: ParquetWriterBuilder,
-        file_io: FileIO,
+        io: Io,
         stop: CancellationToken,
     ) -> Result<Sink> {
         let first = &bin.inputs.first().context("there is nothing to rewrite")?.file;
@@ -57,7 +58,7 @@ impl Sink {
             table: table.clone(),
             schema,
             builder,
-            file_io,
+            io,
             stop,
             partition: first.partition.clone(),
             sequence: bin.sequence,
@@ -81,7 +82,7 @@ impl Sink {
                 None => {
                     let path = self.folder.join(&format!("{}.parquet", uuid::Uuid::new_v4())).raw().to_owned();
                     self.begun.push(path.clone());
-                    self.builder.build(self.file_io.new_output(path)?).await?
+                    self.builder.build(self.io.file_io().new_output(path)?).await?
                 }
             };
             let room = full_rows.saturating_sub(writer.current_row_num()).max(full_rows.div_ceil(16));
@@ -102,6 +103,8 @@ impl Sink {
         let Some(writer) = self.open.take() else { return Ok(()) };
         for mut file in writer.close().await? {
             let file = file.partition_spec_id(self.partition.spec_id).build()?;
+            let (size, records) = (file.file_size_in_bytes(), file.record_count() as i64);
+            let footer = Source::read_back(&self.io, file.file_path(), size, records).await?;
             self.finished.push(Entry {
                 // The manifest's writer knows it.
                 snapshot_id: 0,
@@ -111,9 +114,9 @@ impl Sink {
                 path: file.file_path().to_owned(),
                 format: "PARQUET".into(),
                 partition: self.partition.clone(),
-                records: file.record_count() as i64,
-                file_bytes: file.file_size_in_bytes() as i64,
-                arrays: metrics::statistics(&file, &self.schema, &self.table.metadata.properties)?.encode(),
+                records,
+                file_bytes: size as i64,
+                arrays: metrics::statistics(&file, &footer, &self.schema, &self.table.metadata.properties)?.encode(),
                 key_metadata: None,
                 equality_ids: None,
                 sort_order_id: self.sort_order_id,

@@ -14,7 +14,7 @@ use parquet::arrow::async_reader::{AsyncFileReader, ParquetRecordBatchStream};
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::basic::Type as Physical;
 use parquet::errors::{ParquetError, Result as ParquetResult};
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 
 use super::io::Io;
 use super::project::Projection;
@@ -66,10 +66,10 @@ impl Source {
         Source::read_footer(File { io: io.clone(), path, size, whole }, entry.records).await
     }
 
-    /// Checks a file that has just been written.
-    pub async fn read_back(io: &Io, entry: &Entry) -> Result<()> {
-        let file = File { io: io.clone(), path: entry.path.clone(), size: entry.file_bytes as u64, whole: None };
-        Source::read_footer(file, entry.records).await.map(drop)
+    /// The footer of a file that has just been written, if storage has it with these rows.
+    pub async fn read_back(io: &Io, path: &str, size: u64, records: i64) -> Result<Arc<ParquetMetaData>> {
+        let file = File { io: io.clone(), path: path.to_owned(), size, whole: None };
+        Ok(Source::read_footer(file, records).await?.footer.metadata().clone())
     }
 
     async fn read_footer(mut file: File, records: i64) -> Result<Source> {
@@ -96,9 +96,7 @@ impl Source {
             }
             let roots = projection.bind(footer.schema().fields())?;
             let mask = ProjectionMask::roots(footer.parquet_schema(), roots);
-            let groups = footer.metadata().row_groups().iter();
-            let widest = groups.map(|group| group.total_byte_size() / group.num_rows().max(1)).max().unwrap_or(1);
-            let rows = (BATCH_BYTES / widest.max(1)).clamp(1, 8192) as usize;
+            let rows = footer.metadata().row_groups().iter().map(batch_rows).min().unwrap_or(1);
             let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(file, footer);
             Ok(builder.with_projection(mask).with_batch_size(rows).build()?)
         };
@@ -114,6 +112,15 @@ impl Rows {
         let batch = self.batches.try_next().await.map_err(anyhow::Error::from);
         batch.and_then(|batch| batch.map(project).transpose()).with_context(|| format!("cannot read {}", self.path))
     }
+}
+
+/// A dictionary can make long values look short, and only newer writers say what they come to.
+fn batch_rows(group: &RowGroupMetaData) -> usize {
+    let texts = group.columns().iter().filter(|chunk| chunk.column_type() == Physical::BYTE_ARRAY);
+    let decoded =
+        texts.map(|chunk| chunk.unencoded_byte_array_data_bytes()).try_fold(0i64, |sum, bytes| sum.checked_add(bytes?));
+    let row_bytes = group.total_byte_size().max(decoded.unwrap_or(0)) / group.num_rows().max(1);
+    (BATCH_BYTES / row_bytes.max(1)).clamp(1, if decoded.is_some() { 8192 } else { 1024 }) as usize
 }
 
 /// Read as nanoseconds, which is the default, an INT96 time outside 1677 to 2262 would wrap around.

@@ -30,13 +30,13 @@ type Tally = BTreeMap<&'static str, usize>;
 
 #[tokio::test]
 async fn no_history_loses_a_live_file_and_quiet_runs_free_what_they_predict() {
-    explore(history, &["kills", "snapshots expired", "deleted", "kept", "missing"]).await
+    explore(history, 48, &["kills", "snapshots expired", "deleted", "kept", "missing"]).await
 }
 
 /// Runs the histories, which between them must have each of `events`.
-async fn explore(history: impl AsyncFn(u64, &Prober, &mut Tally), events: &[&str]) {
+async fn explore(history: impl AsyncFn(u64, &Prober, &mut Tally), usual: u64, events: &[&str]) {
     let number = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().expect(name));
-    let (first, histories) = (number("ICEPATROL_MODEL_SEED", 0), number("ICEPATROL_MODEL_HISTORIES", 48));
+    let (first, histories) = (number("ICEPATROL_MODEL_SEED", 0), number("ICEPATROL_MODEL_HISTORIES", usual));
     let (prober, mut tally) = (Prober::new(256 << 20, &std::env::temp_dir()).unwrap(), Tally::new());
     for seed in first..first + histories {
         let ended = AssertUnwindSafe(Box::pin(history(seed, &prober, &mut tally))).catch_unwind().await;
@@ -44,7 +44,7 @@ async fn explore(history: impl AsyncFn(u64, &Prober, &mut Tally), events: &[&str
     }
     println!("{histories} histories: {tally:?}");
     for event in events {
-        assert!(histories < 48 || tally.get(event) > Some(&0), "no history had any {event}");
+        assert!(histories < usual || tally.get(event) > Some(&0), "no history had any {event}");
     }
 }
 

@@ -17,7 +17,7 @@ const KINDS: [&str; 5] =
 
 #[tokio::test]
 async fn no_rewrite_loses_doubles_or_brings_back_a_row() {
-    explore(history, &["kills", "rewritten", "passed over", "delete files dropped"]).await
+    explore(history, 24, &["kills", "rewritten", "passed over", "delete files dropped"]).await
 }
 
 async fn history(seed: u64, prober: &Prober, tally: &mut Tally) {

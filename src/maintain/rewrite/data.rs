@@ -3,22 +3,22 @@
 //! A bin is committed only if the table still says of its inputs what it said when they were read. That compares two
 //! states and not the history between them, so rollbacks and expired snapshots need no rule of their own.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use ::iceberg::spec::ManifestFile;
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 
+use super::edit::Editor;
 use super::land::{Draft, Progress, Round};
-use super::roll::{self, Family, Roller, family_of};
 use super::survey::{Survey, Surveyor};
 use super::{Basis, GroupFile, Rewrite, bins_of, planned_path, summary};
 use crate::fault::Lasting;
 use crate::iceberg::Table;
 use crate::iceberg::entry::{Entry, EntryId};
-use crate::iceberg::manifest_writer::Status;
+use crate::iceberg::manifest_list::live_files;
 use crate::maintain::Site;
 use crate::rows::{self, Bin};
 
@@ -145,9 +145,7 @@ impl Round for Compaction<'_> {
                 }
             }
         }
-        failure.map_or(Ok(()), Err)?;
-        let outputs: Vec<&Entry> = self.bins.iter().flat_map(|bin| &bin.outputs).collect();
-        site.interruptible(rows::read_back(&table, &outputs)).await
+        failure.map_or(Ok(()), Err)
     }
 
     async fn draft(&mut self, base: &Table, snapshot_id: i64) -> Result<Option<Draft>> {
@@ -176,7 +174,8 @@ impl Round for Compaction<'_> {
         removed.extend(dangling.iter().map(|delete| &**delete));
 
         let (mut touched, mut manifests) = (Vec::new(), Vec::new());
-        for (listed, digest) in &survey.manifests {
+        // A manifest that only records what an earlier snapshot deleted has served its purpose.
+        for (listed, digest) in survey.manifests.iter().filter(|(listed, _)| live_files(listed) != Some(0)) {
             let is_touched = digest.entries().any(|entry| ids.contains(&entry.id()));
             if is_touched { &mut touched } else { &mut manifests }.push(listed.clone());
         }
@@ -219,45 +218,4 @@ fn check_sequence(bin: &Bin) -> Result<()> {
         ensure!(entry.sequence <= bin.sequence, "{} has a higher sequence number than its snapshot", entry.path);
         Ok(())
     })
-}
-
-struct Editor<'a> {
-    site: &'a Site<'a>,
-    basis: &'a Basis,
-    snapshot_id: i64,
-}
-
-impl Editor<'_> {
-    /// The manifests that take the place of `touched`. Exactly `removals` of their entries must be among `removed`.
-    async fn rewrite(
-        &self,
-        touched: &[ManifestFile],
-        removed: &BTreeSet<EntryId>,
-        added: &[&Entry],
-        removals: usize,
-        written: &mut Vec<String>,
-    ) -> Result<Vec<ManifestFile>> {
-        let mut families: BTreeMap<Family, Vec<ManifestFile>> = BTreeMap::new();
-        touched.iter().for_each(|listed| families.entry(family_of(listed)).or_default().push(listed.clone()));
-        let target_bytes = self.basis.table.metadata.manifest_target_bytes();
-        let (mut manifests, mut changes) = (Vec::new(), (0, 0));
-        for (family, list) in families {
-            let mut roller = Roller::new(self.basis, family, self.snapshot_id, target_bytes, written);
-            for file in added.iter().filter(|file| (file.partition.spec_id, false) == family) {
-                roller.add(Status::Added, file).await?;
-                changes.0 += 1;
-            }
-            let mut read = roll::read(self.site.prober.reader(), self.basis, list);
-            while let Some(entries) = read.try_next().await? {
-                for entry in entries {
-                    let goes = removed.contains(&entry.id());
-                    roller.add(if goes { Status::Deleted } else { Status::Existing }, &entry).await?;
-                    changes.1 += usize::from(goes);
-                }
-            }
-            manifests.extend(roller.finish().await?);
-        }
-        ensure!(changes == (added.len(), removals), "internal error: the new manifests do not match the rewrite");
-        Ok(manifests)
-    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::land::{self, Intent, Progress};
+use super::land::{self, Intent, Progress, Proof};
 use super::survey::Surveyor;
 use super::{Basis, GroupFile, planned_path};
 use crate::fault::Lasting;
@@ -45,17 +45,16 @@ pub async fn run(site: &Site<'_>, inputs: &[GroupFile], target_bytes: i64) -> Re
             paths.join(", ")
         );
         let base = table.metadata_location.key().to_owned();
-        let mut intent = Intent { base, snapshot_id: None, progress: Progress::default() };
+        let progress = Progress { inputs: batch.iter().map(|file| file.number).collect(), ..Progress::default() };
+        let mut intent = Intent { base, proof: Proof::RewriteAfter(head), progress };
         site.confirm().await?;
-        site.ledger.record_intent(Some(&serde_json::to_value(&intent)?), 0).await?;
+        intent.record(site).await?;
         queries.push(trino.run(optimize, Some(&format!("target_max_file_size={target_bytes}B")), site.stop).await?.id);
 
         table = site.reload(&terms).await?;
         live = live_inputs(site, &table, inputs).await?;
-        intent.progress = written_since(&table, head);
-        intent.progress.inputs = batch.iter().map(|file| file.number).filter(|n| !live.contains_key(n)).collect();
-        site.ledger.record_intent(Some(&serde_json::to_value(&intent)?), 0).await?;
-        site.ledger.settle(true).await?;
+        intent.progress.inputs.retain(|number| !live.contains_key(number));
+        intent.settle(site, &table).await?;
     }
     site.ledger.end_turn().await?;
     Ok(match &queries[..] {
@@ -88,18 +87,18 @@ async fn live_inputs(site: &Site<'_>, table: &Table, inputs: &[GroupFile]) -> Re
     Ok(survey.wanted().filter_map(|file| Some((number_of(file)?, file.path.clone()))).collect())
 }
 
-/// What the `replace` snapshots after `head` say that they did.
-fn written_since(table: &Table, head: i64) -> Progress {
+/// What the `replace` snapshots after `head` say that they did. `None` if there is none.
+pub fn written_since(table: &Table, head: i64) -> Option<Progress> {
     let metadata = &table.metadata;
     let lineage = std::iter::successors(metadata.current_snapshot(), |it| metadata.snapshot(it.parent_snapshot_id?));
     let since = lineage.take(metadata.snapshots.len()).take_while(|snapshot| snapshot.snapshot_id != head);
     let rewrites: Vec<_> = since.filter(|snapshot| snapshot.summary.get("operation") == Some("replace")).collect();
     let total =
         |name| rewrites.iter().filter_map(|snapshot| snapshot.summary.number(name)).fold(0, i64::saturating_add);
-    Progress {
+    (!rewrites.is_empty()).then(|| Progress {
         inputs: Vec::new(),
         written_files: total("added-data-files"),
         written_bytes: total("added-files-size"),
         dropped_delete_files: total("removed-delete-files"),
-    }
+    })
 }

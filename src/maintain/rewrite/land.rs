@@ -12,12 +12,11 @@ use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::GroupFile;
 use super::summary::{Counts, summary};
+use super::{GroupFile, external};
 use crate::fault::Lasting;
 use crate::iceberg::Table;
 use crate::iceberg::change::{Change, NewSnapshot, Update};
-use crate::iceberg::manifest_list::live_files;
 use crate::maintain::commit::{self, Commit};
 use crate::maintain::{Site, Terms, Turn};
 use crate::rows;
@@ -63,9 +62,37 @@ pub struct Progress {
 pub struct Intent {
     /// The metadata file that the commit was built on.
     pub base: String,
-    /// The commit has landed if the table has this snapshot.
-    pub snapshot_id: Option<i64>,
+    pub proof: Proof,
     pub progress: Progress,
+}
+
+/// What shows that a commit has landed.
+#[derive(Serialize, Deserialize)]
+pub enum Proof {
+    Snapshot(i64),
+    /// Another engine chooses its own snapshot id: any rewrite after this snapshot.
+    RewriteAfter(i64),
+}
+
+impl Intent {
+    pub async fn record(&self, site: &Site<'_>) -> Result<()> {
+        site.ledger.record_intent(Some(&serde_json::to_value(self)?), 0).await
+    }
+
+    /// Counts its progress, if `table` shows it.
+    pub async fn settle(mut self, site: &Site<'_>, table: &Table) -> Result<()> {
+        let has_landed = match self.proof {
+            Proof::Snapshot(id) => table.metadata.snapshot(id).is_some(),
+            Proof::RewriteAfter(head) => {
+                let written = external::written_since(table, head);
+                let has_landed = written.is_some();
+                self.progress = Progress { inputs: self.progress.inputs, ..written.unwrap_or_default() };
+                self.record(site).await?;
+                has_landed
+            }
+        };
+        site.ledger.settle(has_landed).await
+    }
 }
 
 /// Waits for the plan's turn and settles what was left open. The turn lasts until it is ended, or the job is.
@@ -83,7 +110,7 @@ pub async fn take_turn(site: &Site<'_>) -> Result<(Table, Terms)> {
     site.confirm().await?;
     site.catalog.complete_commit(site.name, &intent.base).await?;
     let (table, terms) = site.open().await?;
-    site.ledger.settle(intent.snapshot_id.is_some_and(|id| table.metadata.snapshot(id).is_some())).await?;
+    intent.settle(site, &table).await?;
     Ok((table, terms))
 }
 
@@ -97,7 +124,7 @@ pub async fn play(site: &Site<'_>, table: &Table, round: &mut dyn Round) -> Resu
         site.ledger.end_turn().await.map(|()| now)
     }
     .await;
-    // A file that any commit has named stays, whatever the answer was: that commit may have landed, or may yet.
+    // A file that any commit has named stays: that commit may have landed, or may yet.
     let mut unused = round.written();
     unused.retain(|path| !sent.contains(path));
     rows::discard(table, &unused).await;
@@ -119,8 +146,7 @@ async fn land(
         };
         let change = Change(vec![Update::AddSnapshot(write_list(&base, &draft, snapshot_id).await?)]);
         let base_file = base.metadata_location.key().to_owned();
-        let intent = Intent { base: base_file, snapshot_id: Some(snapshot_id), progress: draft.progress };
-        site.ledger.record_intent(Some(&serde_json::to_value(intent)?), 0).await?;
+        Intent { base: base_file, proof: Proof::Snapshot(snapshot_id), progress: draft.progress }.record(site).await?;
         sent.extend(draft.manifests.into_iter().map(|listed| listed.manifest_path).chain(draft.new_data_files));
 
         let (commit, mut now) = commit::commit(site, terms, &base, &change).await?;
@@ -133,6 +159,10 @@ async fn land(
             _ if change.is_in(&now.metadata) => return site.ledger.settle(true).await.map(|()| now),
             // A staged snapshot moves no ref, but takes the sequence number or the row ids that this one claims.
             Commit::Declined(error) if now.fingerprint == base.fingerprint => {
+                // Behind a REST catalog's refusal there may be a proxy's first try, still on its way.
+                if attempt == 0 && site.catalog.commits_on_exact_base() {
+                    sent.clear();
+                }
                 return site.ledger.settle(false).await.and(Err(error));
             }
             Commit::Declined(error) | Commit::Unknown(error) => cause = error,
@@ -161,9 +191,7 @@ async fn write_list(base: &Table, draft: &Draft, snapshot_id: i64) -> Result<New
             2 => ManifestListWriter::v2(output, snapshot_id, parent_id, sequence),
             _ => ManifestListWriter::v3(output, snapshot_id, parent_id, sequence, first_row_id.map(|id| id as u64)),
         };
-        // A manifest that only records what an earlier snapshot deleted has served its purpose.
-        let is_needed = |it: &&ManifestFile| it.added_snapshot_id == snapshot_id || live_files(it) != Some(0);
-        list.add_manifests(draft.manifests.iter().filter(is_needed).cloned())?;
+        list.add_manifests(draft.manifests.iter().cloned())?;
         let next_row_id = list.next_row_id();
         list.close().await?;
         anyhow::Ok((memory.new_input("list")?.read().await?, next_row_id))

@@ -6,6 +6,7 @@
 mod choose;
 mod data;
 mod deletes;
+mod edit;
 mod external;
 mod land;
 mod manifests;
@@ -79,7 +80,8 @@ impl Basis {
         let marks = |table: &Table| {
             let metadata = &table.metadata;
             let specs: Vec<i64> = metadata.partition_specs.iter().map(|spec| spec.spec_id).collect();
-            (metadata.format_version, metadata.current_schema_id, specs)
+            let name_mapping = metadata.properties.get("schema.name-mapping.default").map(str::to_owned);
+            (metadata.format_version, metadata.current_schema_id, specs, name_mapping)
         };
         marks(&self.table) == marks(table)
     }
