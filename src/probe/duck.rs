@@ -23,6 +23,7 @@ pub struct Engine {
     /// Creating the tables costs more than scanning a small table, so connections are used again.
     idle: Mutex<Vec<Connection>>,
     large_query: Semaphore,
+    pub bytes_per_thread: usize,
     /// DuckDB's spill files have fixed names, so each process needs a folder of its own.
     _spill: tempfile::TempDir,
 }
@@ -41,7 +42,13 @@ impl Engine {
             .with("preserve_insertion_order", "false")?
             .with("temp_directory", spill.path().to_string_lossy())?;
         let first = Connection::open_in_memory_with_flags(config).context("cannot start DuckDB")?;
-        Ok(Engine { first: first.into(), idle: Mutex::default(), large_query: Semaphore::new(1), _spill: spill })
+        Ok(Engine {
+            first: first.into(),
+            idle: Mutex::default(),
+            large_query: Semaphore::new(1),
+            bytes_per_thread: memory_bytes as usize / threads,
+            _spill: spill,
+        })
     }
 
     pub fn session(self: &Arc<Self>) -> Session {

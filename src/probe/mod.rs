@@ -86,7 +86,7 @@ impl Prober {
     }
 
     pub fn sorter(&self) -> Sorter {
-        Sorter::new(self.engine.session())
+        Sorter::new(self.engine.session(), self.engine.bytes_per_thread)
     }
 
     pub async fn rewrite_slot(&self) -> Result<OwnedSemaphorePermit> {
