@@ -80,7 +80,10 @@ def fleet(bench: Bench) -> Path:
 
 
 def in_bucket(bench: Bench, name: str, tables: int, commits: int, keep: int) -> str:
-    """Tables on MinIO, with no data files. Each snapshot holds the manifests of the last `keep` commits."""
+    """Tables on MinIO. Each snapshot holds the manifests of the last `keep` commits.
+
+    Where older commits drop out, for a deep scan, the current snapshot's data files are there too.
+    """
     s3 = boto3.client("s3", endpoint_url=os.environ["RIG_MINIO_ENDPOINT"])
     bucket, prefix = os.environ["RIG_S3_BUCKET"], f"bench-{name}"
 
@@ -89,9 +92,11 @@ def in_bucket(bench: Bench, name: str, tables: int, commits: int, keep: int) -> 
         for n in range(tables):
             table = synth.Table(root / f"t{n}", data_files=False)
             table.location = table.file_root = table.meta["location"] = f"s3://{bucket}/{prefix}/t{n}"
-            for _ in range(commits):
+            for commit in range(commits):
                 table.manifests = table.manifests[1 - keep :]
-                table.commit(synth.sized_files(rng, 10, 4))
+                for file in table.commit(synth.sized_files(rng, 10, 4)):
+                    if commit >= commits - keep > 0:
+                        table.put(file, 1)
             table.save()
 
     root = kept(bench, name, write)

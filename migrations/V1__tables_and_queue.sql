@@ -335,7 +335,9 @@ CREATE TABLE jobs (
     CONSTRAINT failed_has_an_error CHECK (state <> 'failed' OR error IS NOT NULL)
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
 CREATE INDEX jobs_to_claim ON jobs (priority, run_at) WHERE state = 'queued';
-CREATE INDEX jobs_by_lease ON jobs (lease_until) WHERE state = 'running';
+-- The running jobs. With that as its condition, the planner would read all of it to find one table's, and under an old
+-- snapshot it holds every job that has run since.
+CREATE INDEX jobs_by_lease ON jobs (lease_until) WHERE lease_until IS NOT NULL;
 CREATE UNIQUE INDEX one_running_job_per_table ON jobs (table_id) WHERE state = 'running';
 CREATE INDEX jobs_by_table ON jobs (table_id, state);
 CREATE INDEX jobs_by_request ON jobs (request_id) WHERE request_id IS NOT NULL;

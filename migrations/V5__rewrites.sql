@@ -24,6 +24,6 @@ ALTER TABLE plan_files
 
 ALTER TABLE jobs ADD COLUMN group_number integer;
 DROP INDEX one_running_job_per_table, one_open_job_per_plan;
-CREATE UNIQUE INDEX one_running_job_per_table ON jobs (table_id) WHERE state = 'running' AND group_number IS NULL;
+CREATE UNIQUE INDEX one_running_job_per_table ON jobs (table_id, coalesce(group_number, 0)) WHERE state = 'running';
 CREATE UNIQUE INDEX one_open_job_per_group ON jobs (plan_id, coalesce(group_number, 0))
 WHERE plan_id IS NOT NULL AND finished_at IS NULL;

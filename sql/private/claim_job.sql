@@ -12,7 +12,7 @@ DECLARE
     any_pause boolean := EXISTS (SELECT FROM pauses);
     busy bigint[] := ARRAY(
         SELECT catalog_id FROM (
-            SELECT catalog_id, count(*) AS running FROM jobs WHERE state = 'running' AND lease_until > now() GROUP BY 1
+            SELECT catalog_id, count(*) AS running FROM jobs WHERE lease_until > now() GROUP BY 1
         ) r
         WHERE running >= deployment_setting('max_concurrent_jobs',
             (SELECT name FROM catalogs c WHERE c.catalog_id = r.catalog_id))::bigint);
@@ -30,7 +30,7 @@ BEGIN
     PERFORM pg_advisory_xact_lock(hashtext('icepatrol claim'), (job.catalog_id % 2147483647)::integer);
     SELECT * INTO catalog FROM catalogs WHERE catalog_id = job.catalog_id;
     IF is_blocked(job) OR deployment_setting('max_concurrent_jobs', catalog.name)::bigint <= (
-        SELECT count(*) FROM jobs WHERE state = 'running' AND lease_until > now() AND catalog_id = job.catalog_id)
+        SELECT count(*) FROM jobs WHERE lease_until > now() AND catalog_id = job.catalog_id)
     THEN
         NOTIFY icepatrol_wake; -- Another claim got in first. Something else may be free to run.
         RETURN NULL;

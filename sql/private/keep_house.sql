@@ -6,7 +6,7 @@ DECLARE
     id bigint;
 BEGIN
     CALL hold_policy();
-    FOR job IN SELECT * FROM jobs WHERE state = 'running' AND lease_until < now() FOR UPDATE SKIP LOCKED LOOP
+    FOR job IN SELECT * FROM jobs WHERE lease_until < now() FOR UPDATE SKIP LOCKED LOOP
         PERFORM fail_job(job.job_id, job.attempt,
             format('worker %s stopped answering during attempt %s: it may have been killed, or run out of memory',
                 job.worker, job.attempt), false);

@@ -1,4 +1,4 @@
-//! One in-memory DuckDB for a worker, and a private set of tables in it for each scan.
+//! A worker's in-memory DuckDB, and a private set of tables in it for each scan.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -14,18 +14,26 @@ use tokio::task::spawn_blocking;
 const PENDING_ROWS: usize = 65_536;
 /// Scans with more rows than this take turns to query, so that each has the memory that its joins need.
 const LARGE_ROWS: usize = 250_000;
+/// One of DuckDB's vectors.
+const FEW_ROWS: usize = 2048;
 /// A wider row counts as several.
 const WIDE_ROW_BYTES: usize = 256;
 
 pub struct Engine {
-    /// Only ever cloned.
-    first: Mutex<Connection>,
-    /// Creating the tables costs more than scanning a small table, so connections are used again.
-    idle: Mutex<Vec<Connection>>,
+    parallel: Arc<Database>,
+    /// Has no threads of its own. For a few rows, handing work between threads costs more than the work.
+    solo: Arc<Database>,
     large_query: Semaphore,
     pub bytes_per_thread: usize,
     /// DuckDB's spill files have fixed names, so each process needs a folder of its own.
     _spill: tempfile::TempDir,
+}
+
+struct Database {
+    /// Only ever cloned.
+    first: Mutex<Connection>,
+    /// Creating the tables costs more than scanning a small table, so connections are used again.
+    idle: Mutex<Vec<Connection>>,
 }
 
 impl Engine {
@@ -35,16 +43,9 @@ impl Engine {
             .with_context(|| format!("cannot create a folder for large scans in {}", spill_dir.display()))?;
         // A thread needs room for its share of a join, or DuckDB fails where it should spill.
         let threads = super::cores().min((memory_bytes >> 27) as usize).max(1);
-        let config = Config::default()
-            .enable_autoload_extension(false)?
-            .max_memory(&format!("{memory_bytes}B"))?
-            .threads(threads as i64)?
-            .with("preserve_insertion_order", "false")?
-            .with("temp_directory", spill.path().to_string_lossy())?;
-        let first = Connection::open_in_memory_with_flags(config).context("cannot start DuckDB")?;
         Ok(Engine {
-            first: first.into(),
-            idle: Mutex::default(),
+            parallel: Database::open(memory_bytes, threads, spill.path())?,
+            solo: Database::open(memory_bytes, 1, &spill.path().join("solo"))?,
             large_query: Semaphore::new(1),
             bytes_per_thread: memory_bytes as usize / threads,
             _spill: spill,
@@ -52,7 +53,21 @@ impl Engine {
     }
 
     pub fn session(self: &Arc<Self>) -> Session {
-        Session { engine: self.clone(), connection: None, pending: BTreeMap::new(), pending_rows: 0, rows: 0 }
+        let (engine, database) = (self.clone(), self.parallel.clone());
+        Session { engine, database, connection: None, pending: BTreeMap::new(), pending_rows: 0, rows: 0 }
+    }
+}
+
+impl Database {
+    fn open(memory_bytes: u64, threads: usize, spill_dir: &Path) -> Result<Arc<Database>> {
+        let config = Config::default()
+            .enable_autoload_extension(false)?
+            .max_memory(&format!("{memory_bytes}B"))?
+            .threads(threads as i64)?
+            .with("preserve_insertion_order", "false")?
+            .with("temp_directory", spill_dir.to_string_lossy())?;
+        let first = Connection::open_in_memory_with_flags(config).context("cannot start DuckDB")?;
+        Ok(Arc::new(Database { first: first.into(), idle: Mutex::default() }))
     }
 
     fn begin(&self) -> Result<Connection> {
@@ -79,6 +94,7 @@ impl Engine {
 /// One scan's rows. They are gone when it is dropped, and it must not be used after an error.
 pub struct Session {
     engine: Arc<Engine>,
+    database: Arc<Database>,
     connection: Option<Connection>,
     pending: BTreeMap<&'static str, Vec<RecordBatch>>,
     pending_rows: usize,
@@ -98,6 +114,13 @@ impl Session {
         if self.pending_rows >= PENDING_ROWS { self.run(|_| Ok(())).await } else { Ok(()) }
     }
 
+    /// Promises that no more rows will be added.
+    pub fn seal(&mut self) {
+        if self.connection.is_none() && self.rows <= FEW_ROWS {
+            self.database = self.engine.solo.clone();
+        }
+    }
+
     pub async fn query<T: Send + 'static>(
         &mut self,
         work: impl FnOnce(&Connection) -> duckdb::Result<T> + Send + 'static,
@@ -111,11 +134,11 @@ impl Session {
         &mut self,
         work: impl FnOnce(&Connection) -> duckdb::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (engine, pending) = (self.engine.clone(), std::mem::take(&mut self.pending));
+        let (database, pending) = (self.database.clone(), std::mem::take(&mut self.pending));
         self.pending_rows = 0;
         let connection = match self.connection.take() {
             Some(connection) => connection,
-            None => spawn_blocking(move || engine.begin()).await??,
+            None => spawn_blocking(move || database.begin()).await??,
         };
         let mut interrupter = Interrupter(Some(connection.interrupt_handle()));
         let working =
@@ -138,8 +161,8 @@ fn flush(connection: &Connection, pending: BTreeMap<&str, Vec<RecordBatch>>) -> 
 impl Drop for Session {
     fn drop(&mut self) {
         if let (Some(connection), Ok(runtime)) = (self.connection.take(), tokio::runtime::Handle::try_current()) {
-            let engine = self.engine.clone();
-            runtime.spawn_blocking(move || engine.end(connection));
+            let database = self.database.clone();
+            runtime.spawn_blocking(move || database.end(connection));
         }
     }
 }

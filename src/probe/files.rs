@@ -70,7 +70,7 @@ impl Tally {
         (!self.partial).then(|| self.groups.values().filter(|group| group.sum.manifests > 0).map(whole).collect())
     }
 
-    async fn hand_over(&mut self, session: &mut Session) -> Result<()> {
+    pub async fn hand_over(&mut self, session: &mut Session) -> Result<()> {
         for group in self.groups.values_mut() {
             let (labels, mut rows): (Vec<&String>, Vec<Totals>) =
                 group.live().map(|(label, row)| (label, *row)).unzip();
@@ -88,14 +88,14 @@ impl Tally {
         Ok(())
     }
 
+    /// After [`hand_over`](Self::hand_over).
     pub async fn finish(
-        mut self,
+        self,
         session: &mut Session,
         table: &Table,
         settings: ProbeSettings,
         worst_rows: usize,
     ) -> Result<FileFacts> {
-        self.hand_over(session).await?;
         let by_partition = match self.has_files {
             true => session.query(move |connection| analyse(connection, settings, worst_rows)).await?,
             false => FileFacts::default(),

@@ -36,6 +36,7 @@ impl Prober {
             start.summaries.into_iter().for_each(|summary| tally.add(summary));
         }
 
+        let is_last_tier = settled.is_none();
         let mut summaries = self.reader.manifests(table, unread, move |manifest, position| {
             let mut marks = settled.as_ref().map(|settled| Marks::new(settled[position].then_some(position)));
             let summary = ManifestSummary::of(manifest, &paths, &specs, target, |file, inside| {
@@ -65,6 +66,10 @@ impl Prober {
             }
             _ => None,
         };
+        tally.hand_over(session).await?;
+        if is_last_tier {
+            session.seal();
+        }
         let files = tally.finish(session, table, settings, self.partition_rows).await?;
         let snapshots = describe::snapshots(&table.metadata);
         Ok(Sample { description: describe(table), snapshots, files, orphans: None, deep_error: None, memo })

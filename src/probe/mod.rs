@@ -60,7 +60,7 @@ pub struct Prober {
 }
 
 impl Prober {
-    /// Half of the limit is DuckDB's and an eighth is for fetched manifests. The rest is left for rows on their way
+    /// Three eighths of the limit are DuckDB's and one is for fetched manifests. The rest is left for rows on their way
     /// from one to the other, and for what neither accounts for.
     pub fn new(memory_limit_bytes: u64, spill_dir: &Path) -> Result<Prober> {
         ensure!(
@@ -68,7 +68,7 @@ impl Prober {
             "the memory limit must be at least {} MiB",
             MIN_MEMORY_BYTES >> 20
         );
-        let engine = Engine::open(memory_limit_bytes / 2, spill_dir)?.into();
+        let engine = Engine::open((memory_limit_bytes / 8 * 3).max(MIN_MEMORY_BYTES / 2), spill_dir)?.into();
         let rewrite_slots = cores().min((memory_limit_bytes / REWRITE_BYTES) as usize).max(1);
         Ok(Prober {
             engine,

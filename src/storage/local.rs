@@ -4,7 +4,11 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
 
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
@@ -15,6 +19,9 @@ use tokio::sync::mpsc;
 
 use super::{Children, Extent, LISTING_BATCH, Object, ObjectKind, known_time, too_large};
 use crate::fault::Lasting;
+
+/// How many threads list one table. They mostly wait, where the folders are not cached.
+const WALKERS: usize = 4;
 
 pub fn read(path: &Path, extent: Extent) -> Result<Option<Bytes>> {
     let Some((file, size)) = open(path)? else { return Ok(None) };
@@ -65,24 +72,46 @@ pub fn children(folder: &Path) -> Result<Children> {
 pub fn walk(root: PathBuf) -> BoxStream<'static, Result<Vec<Object>>> {
     let (sender, mut receiver) = mpsc::channel(4);
     let walking = tokio::task::spawn_blocking(move || -> Result<Vec<Object>> {
-        let (mut pending, mut batch) = (vec![String::new()], Vec::new());
-        while let Some(prefix) = pending.pop() {
-            let folder = root.join(&prefix);
-            for entry in entries(&folder, &prefix).with_context(|| folder.display().to_string())? {
-                match entry.with_context(|| folder.display().to_string())? {
-                    Entry::Folder(path) => pending.push(path + "/"),
-                    Entry::Object(object) => batch.push(object),
-                }
-                if batch.len() == LISTING_BATCH {
-                    sender.blocking_send(std::mem::take(&mut batch))?;
-                }
-            }
+        let mut level = vec![String::new()];
+        while !level.is_empty() {
+            let next = AtomicUsize::new(0);
+            let share = || walk_level(&root, std::iter::from_fn(|| level.get(next.fetch_add(1, Relaxed))), &sender);
+            let found: Vec<Vec<String>> = thread::scope(|scope| {
+                let helpers: Vec<_> = (1..WALKERS.min(level.len() / 4)).map(|_| scope.spawn(share)).collect();
+                let joined =
+                    helpers.into_iter().map(|helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic)));
+                std::iter::once(share()).chain(joined).collect::<Result<_>>()
+            })?;
+            level = found.concat();
         }
-        Ok(batch)
+        Ok(Vec::new())
     });
     // The last batch is the walk's result, so a walk that failed cannot pass for a short listing.
     let last = stream::once(async { walking.await? });
     stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).chain(last).boxed()
+}
+
+/// Sends the objects in some folders, and returns the folders in them.
+fn walk_level<'a>(
+    root: &Path,
+    prefixes: impl Iterator<Item = &'a String>,
+    sender: &mpsc::Sender<Vec<Object>>,
+) -> Result<Vec<String>> {
+    let (mut folders, mut batch) = (Vec::new(), Vec::new());
+    for prefix in prefixes {
+        let folder = root.join(prefix);
+        for entry in entries(&folder, prefix).with_context(|| folder.display().to_string())? {
+            match entry.with_context(|| folder.display().to_string())? {
+                Entry::Folder(path) => folders.push(path + "/"),
+                Entry::Object(object) => batch.push(object),
+            }
+            if batch.len() == LISTING_BATCH {
+                sender.blocking_send(std::mem::take(&mut batch))?;
+            }
+        }
+    }
+    sender.blocking_send(batch)?;
+    Ok(folders)
 }
 
 enum Entry {
