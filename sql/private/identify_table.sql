@@ -9,6 +9,8 @@ DECLARE
 BEGIN
     SELECT * INTO t FROM tables WHERE table_id = job.table_id FOR NO KEY UPDATE;
     IF t.uuid <> found_uuid THEN
+        -- Two tables that have swapped names would otherwise each miss the other's change.
+        PERFORM pg_advisory_xact_lock(hashtext('icepatrol identity'), (t.catalog_id % 2147483647)::integer);
         other := t.table_id;
         -- The new row takes over the name and the job before the old one is looked for elsewhere.
         INSERT INTO tables (catalog_id, namespace_parts, namespace, table_name, full_name, prefixes, reference, format, dropped_at)

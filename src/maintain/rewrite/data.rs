@@ -31,8 +31,8 @@ pub struct Compaction<'a> {
     surveyor: Surveyor,
     bins: Vec<Rewritten>,
     written: Vec<String>,
-    /// The last draft's new manifests, with those that they replace and the entries that they remove.
-    edited: Option<((Vec<ManifestFile>, BTreeSet<EntryId>), Vec<ManifestFile>)>,
+    /// The last draft's edit, and the manifests that came of it.
+    edited: Option<(Edit, Vec<ManifestFile>)>,
 }
 
 struct Rewritten {
@@ -41,6 +41,9 @@ struct Rewritten {
     outputs: Vec<Entry>,
     is_conflicted: bool,
 }
+
+/// The manifests to replace, and the entries to take out of them.
+type Edit = (Vec<ManifestFile>, BTreeSet<EntryId>);
 
 /// The live entries for each planned path.
 type Found<'a> = HashMap<String, Vec<&'a Arc<Entry>>>;
