@@ -23,6 +23,8 @@ pub struct Engine {
     parallel: Arc<Database>,
     /// Has no threads of its own. For a few rows, handing work between threads costs more than the work.
     solo: Arc<Database>,
+    /// However few its rows, a query takes some 20 MB, so they take turns.
+    solo_queries: Semaphore,
     large_query: Semaphore,
     pub bytes_per_thread: usize,
     /// DuckDB's spill files have fixed names, so each process needs a folder of its own.
@@ -46,6 +48,7 @@ impl Engine {
         Ok(Engine {
             parallel: Database::open(memory_bytes, threads, spill.path())?,
             solo: Database::open(memory_bytes, 1, &spill.path().join("solo"))?,
+            solo_queries: Semaphore::new(threads.max(2)),
             large_query: Semaphore::new(1),
             bytes_per_thread: memory_bytes as usize / threads,
             _spill: spill,
@@ -53,8 +56,7 @@ impl Engine {
     }
 
     pub fn session(self: &Arc<Self>) -> Session {
-        let (engine, database) = (self.clone(), self.parallel.clone());
-        Session { engine, database, connection: None, pending: BTreeMap::new(), pending_rows: 0, rows: 0 }
+        Session { engine: self.clone(), connection: None, pending: BTreeMap::new(), pending_rows: 0, rows: 0 }
     }
 }
 
@@ -94,7 +96,6 @@ impl Database {
 /// One scan's rows. They are gone when it is dropped, and it must not be used after an error.
 pub struct Session {
     engine: Arc<Engine>,
-    database: Arc<Database>,
     connection: Option<Connection>,
     pending: BTreeMap<&'static str, Vec<RecordBatch>>,
     pending_rows: usize,
@@ -114,11 +115,23 @@ impl Session {
         if self.pending_rows >= PENDING_ROWS { self.run(|_| Ok(())).await } else { Ok(()) }
     }
 
-    /// Promises that no more rows will be added.
-    pub fn seal(&mut self) {
-        if self.connection.is_none() && self.rows <= FEW_ROWS {
-            self.database = self.engine.solo.clone();
+    /// A query after which the session is not used again.
+    pub async fn last_query<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&Connection) -> duckdb::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if self.connection.is_some() || self.rows > FEW_ROWS {
+            return self.query(work).await;
         }
+        let (database, pending) = (self.engine.solo.clone(), std::mem::take(&mut self.pending));
+        let _turn = self.engine.solo_queries.acquire().await?;
+        let working = spawn_blocking(move || {
+            let connection = database.begin()?;
+            let result = flush(&connection, pending).and_then(|()| work(&connection));
+            database.end(connection);
+            result.context("DuckDB could not analyse the table")
+        });
+        working.await?
     }
 
     pub async fn query<T: Send + 'static>(
@@ -134,7 +147,7 @@ impl Session {
         &mut self,
         work: impl FnOnce(&Connection) -> duckdb::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (database, pending) = (self.database.clone(), std::mem::take(&mut self.pending));
+        let (database, pending) = (self.engine.parallel.clone(), std::mem::take(&mut self.pending));
         self.pending_rows = 0;
         let connection = match self.connection.take() {
             Some(connection) => connection,
@@ -161,7 +174,7 @@ fn flush(connection: &Connection, pending: BTreeMap<&str, Vec<RecordBatch>>) -> 
 impl Drop for Session {
     fn drop(&mut self) {
         if let (Some(connection), Ok(runtime)) = (self.connection.take(), tokio::runtime::Handle::try_current()) {
-            let database = self.database.clone();
+            let database = self.engine.parallel.clone();
             runtime.spawn_blocking(move || database.end(connection));
         }
     }

@@ -70,7 +70,7 @@ impl Tally {
         (!self.partial).then(|| self.groups.values().filter(|group| group.sum.manifests > 0).map(whole).collect())
     }
 
-    pub async fn hand_over(&mut self, session: &mut Session) -> Result<()> {
+    async fn hand_over(&mut self, session: &mut Session) -> Result<()> {
         for group in self.groups.values_mut() {
             let (labels, mut rows): (Vec<&String>, Vec<Totals>) =
                 group.live().map(|(label, row)| (label, *row)).unzip();
@@ -88,16 +88,19 @@ impl Tally {
         Ok(())
     }
 
-    /// After [`hand_over`](Self::hand_over).
     pub async fn finish(
-        self,
+        mut self,
         session: &mut Session,
         table: &Table,
         settings: ProbeSettings,
         worst_rows: usize,
+        is_last_tier: bool,
     ) -> Result<FileFacts> {
+        self.hand_over(session).await?;
+        let analysis = move |connection: &Connection| analyse(connection, settings, worst_rows);
         let by_partition = match self.has_files {
-            true => session.query(move |connection| analyse(connection, settings, worst_rows)).await?,
+            true if is_last_tier => session.last_query(analysis).await?,
+            true => session.query(analysis).await?,
             false => FileFacts::default(),
         };
         let target = table.metadata.manifest_target_bytes();

@@ -66,11 +66,7 @@ impl Prober {
             }
             _ => None,
         };
-        tally.hand_over(session).await?;
-        if is_last_tier {
-            session.seal();
-        }
-        let files = tally.finish(session, table, settings, self.partition_rows).await?;
+        let files = tally.finish(session, table, settings, self.partition_rows, is_last_tier).await?;
         let snapshots = describe::snapshots(&table.metadata);
         Ok(Sample { description: describe(table), snapshots, files, orphans: None, deep_error: None, memo })
     }
