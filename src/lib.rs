@@ -9,6 +9,7 @@ mod cli;
 mod db;
 mod demo;
 mod fault;
+mod heap;
 mod home;
 mod http;
 mod iceberg;

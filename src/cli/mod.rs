@@ -35,7 +35,7 @@ struct Session {
 }
 
 pub fn main() -> ExitCode {
-    share_heaps();
+    crate::heap::share();
     let cli = Cli::parse();
     logging::start(cli.log_format, matches!(cli.command, Command::Worker(_)));
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
@@ -52,17 +52,6 @@ pub fn main() -> ExitCode {
         output::complain("error", &message);
         ExitCode::FAILURE
     })
-}
-
-/// glibc gives threads up to eight heaps for each core, and what is freed in one cannot be used in another. Blocking
-/// work moves from thread to thread, so each heap would grow to the size of the largest job.
-fn share_heaps() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        // SAFETY: it only sets a parameter of the allocator, and no other thread has started.
-        unsafe { libc::mallopt(libc::M_ARENA_MAX, cores.min(64) as i32) };
-    }
 }
 
 async fn run(cli: Cli) -> Result<ExitCode> {

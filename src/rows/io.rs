@@ -19,8 +19,11 @@ use futures::stream::BoxStream;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::fault::{Lasting, Stopped};
+use crate::heap;
 use crate::iceberg::Table;
 use crate::storage::{Location, Upload};
+
+const LARGE_ROW_GROUP_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Serialize)]
 pub struct Io {
@@ -163,6 +166,10 @@ struct Writing {
 impl FileWrite for Writing {
     async fn write(&mut self, content: Bytes) -> IcebergResult<()> {
         self.size += content.len() as u64;
+        // A row group arrives as a copy of its pages, which have just been freed.
+        if content.len() >= LARGE_ROW_GROUP_BYTES {
+            heap::release();
+        }
         self.io.noting(self.upload.write(content).await).map_err(theirs)
     }
 
