@@ -7,7 +7,7 @@
 pub fn share() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = crate::probe::cores();
         // SAFETY: it only sets a parameter of the allocator, and no other thread has started.
         unsafe { libc::mallopt(libc::M_ARENA_MAX, cores.min(64) as i32) };
     }

@@ -218,6 +218,6 @@ async fn until_stopped<T>(stop: &CancellationToken, work: impl Future<Output = R
     stop.run_until_cancelled(work).await.unwrap_or_else(|| Err(Stopped.into()))
 }
 
-fn cores() -> usize {
+pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
