@@ -7,14 +7,14 @@
 # make build     target/release/icepatrol
 # make install   copy it to PREFIX/bin, and DuckDB to PREFIX/lib/icepatrol
 #
-# test-all, lint and install include Lance, which takes several times as long to compile. FEATURES= leaves it out, and
-# FEATURES=lance adds it to demo and build.
+# test-all, lint, install and bench include Lance, which takes several times as long to compile. FEATURES= leaves it out,
+# and FEATURES=lance adds it to demo and build.
 #
 # Each fetches what it lacks, and says so. Set DUCKDB_LIB_DIR to link a DuckDB library of your own.
 
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 # Cargo features. A target's value reaches its prerequisites too.
-test-all lint install: FEATURES ?= lance
+test-all lint install bench: FEATURES ?= lance
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 NO_FEATURES = --locked --no-default-features

@@ -19,7 +19,8 @@ PAGES = [
     "SELECT * FROM icepatrol.health_history LIMIT 50",
     "TABLE icepatrol.scan_status",
 ]
-ONE_TABLE = ["table_health", "table_factors", "health_history", "snapshot_history", "recommendations", "policies"]
+ONE_TABLE = ["table_health", "table_factors", "health_history", "snapshot_history", "policies"]
+ONE_TABLE += ["recommendations", "recommendation_feed"]
 
 
 def median_seconds(deployed: Deployment, query: str) -> float:
@@ -89,12 +90,13 @@ def claim_ms(deployed: Deployment, count: int = 4_000) -> float:
     for _ in range(count):
         began = time.perf_counter()
         rewind = began >= rewind_at
-        job = deployed.value(
-            "SELECT icepatrol_private.claim_job('bench', '30 s', '{scan}', NULL, %s, %s)",
+        claim = deployed.value(
+            "SELECT icepatrol_private.claim_jobs('bench', '30 s', '{scan}', NULL, %s, %s, false, 1, 1)",
             *((None, None) if rewind else cursor),
         )
         seconds = time.perf_counter() - began
-        spent, cursor = spent + seconds, (job["position"]["priority"], job["position"]["run_at"])
+        spent, cursor = spent + seconds, (claim["position"]["priority"], claim["position"]["run_at"])
+        job = claim["jobs"][0]
         if rewind:
             rewind_at = time.perf_counter() + min(max(20 * seconds, 1), 10)
         deployed.connection.execute(f"SET search_path = icepatrol_private; CALL end_job({job['job_id']}, 'skipped')")

@@ -28,6 +28,10 @@ class Scan:
     worker_cpu: float
     postgres_cpu: float
 
+    @property
+    def cpu(self) -> float:
+        return self.worker_cpu + self.postgres_cpu
+
 
 def timed(work: Callable[[], T]) -> tuple[float, T]:
     began = time.perf_counter()
@@ -93,23 +97,35 @@ class Deployment:
         """Queues a scan as `icepatrol scan --quick` and `--deep` do, and returns the request id."""
         return int(self.value("SELECT icepatrol_private.request_scan(%s, %s)", target, tier))
 
-    def wait(self, request: int) -> None:
+    def wait(self, request: int | None = None) -> None:
+        """Waits for the jobs of a request, or for every job."""
+        jobs = f"icepatrol_private.jobs WHERE {f'request_id = {request}' if request else 'true'}"
         began = time.perf_counter()
-        while self.value(
-            "SELECT EXISTS (SELECT FROM icepatrol_private.jobs WHERE request_id = %s AND finished_at IS NULL)", request
-        ):
+        while self.value(f"SELECT EXISTS (SELECT FROM {jobs} AND (state = 'queued' OR lease_until IS NOT NULL))"):
             time.sleep(max(0.002, (time.perf_counter() - began) / 50))
-        error = self.value("SELECT min(error) FROM icepatrol.jobs WHERE request_id = %s", request)
-        if error:
+        if error := self.value(f"SELECT min(error) FROM {jobs}"):
             raise SystemExit(f"a job failed: {error}")
+
+    def apply(self, target: str, kind: str | None = None) -> int:
+        """Has the workers plan and apply a kind, or whatever is advised, and returns the number of plans."""
+        plans = self.value("SELECT ARRAY(SELECT icepatrol.plan_maintenance(%s, %s))", target, kind)
+        if plans:
+            self.wait()
+            ready = "icepatrol.plans WHERE plan_id = ANY (%s) AND state = 'planned'"
+            self.row(f"SELECT count(icepatrol.apply_plan(plan_id)) FROM {ready}", plans)
+            self.wait()
+        return len(plans)
 
     def cpu(self) -> tuple[float, float]:
         backends = self.value("SELECT array_agg(pid) FROM pg_stat_activity WHERE datname = current_database()")
         return sum(cpu_seconds(worker.pid) for worker in self.workers), sum(map(cpu_seconds, backends))
 
     def scan(self, tier: str = "quick", target: str | None = None) -> Scan:
+        return self.measure(lambda: self.wait(self.request(target, tier)))
+
+    def measure(self, work: Callable[[], object]) -> Scan:
         before = self.cpu()
-        seconds, _ = timed(lambda: self.wait(self.request(target, tier)))
+        seconds, _ = timed(work)
         after = self.cpu()
         return Scan(seconds, after[0] - before[0], after[1] - before[1])
 

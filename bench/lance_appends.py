@@ -1,16 +1,5 @@
-#!/usr/bin/env python3
-"""Append 100 rows to a Lance dataset of 100,000, 200 times, and maintain it after each append.
+"""Benchmarks maintenance of a Lance dataset of 100,000 rows after each of 200 appends of 100 rows."""
 
-Does that once with icepatrol (`scan`, then `apply`) and once with pylance's compact, cleanup and optimize, and prints
-the bytes that each rewrote, the most fragments that it left, and its time. Needs pylance. icepatrol uses the database
-that it always does, and its catalog is removed afterwards.
-
-    lance_appends.py ICEPATROL [--appends N] [--index]
-"""
-
-import argparse
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -20,9 +9,9 @@ from pathlib import Path
 import lance
 import numpy as np
 import pyarrow as pa
+from harness import Bench, check_equal, deployment, report
 
-BASE_ROWS, APPEND_ROWS = 100_000, 100
-TARGET_RATIO, TARGET_FRAGMENTS = 20, 65
+BASE_ROWS, APPENDS, APPEND_ROWS = 100_000, 200, 100
 
 
 def rows(start: int, count: int) -> pa.Table:
@@ -35,13 +24,11 @@ def data_bytes(folder: Path) -> int:
     return sum(file.stat().st_size for file in (folder / "data").iterdir())
 
 
-def measure(folder: Path, maintain: Callable[[Path], None], appends: int, index: bool) -> tuple[int, int, float]:
+def measure(folder: Path, maintain: Callable[[Path], None]) -> tuple[int, int, float]:
     """No version is old enough to be cleaned up, so whatever `data/` gains during maintenance was rewritten."""
     dataset = lance.write_dataset(rows(0, BASE_ROWS), folder)
-    if index:
-        dataset.create_scalar_index("id", "BTREE")
     rewritten, most_fragments, seconds = 0, 1, 0.0
-    for start in range(BASE_ROWS, BASE_ROWS + appends * APPEND_ROWS, APPEND_ROWS):
+    for start in range(BASE_ROWS, BASE_ROWS + APPENDS * APPEND_ROWS, APPEND_ROWS):
         dataset = lance.write_dataset(rows(start, APPEND_ROWS), folder, mode="append")
         most_fragments = max(most_fragments, len(dataset.get_fragments()))
         before, began = data_bytes(folder), time.monotonic()
@@ -49,7 +36,7 @@ def measure(folder: Path, maintain: Callable[[Path], None], appends: int, index:
         seconds += time.monotonic() - began
         rewritten += data_bytes(folder) - before
     ids = lance.dataset(folder).to_table(columns=["id"])["id"].to_pylist()
-    assert sorted(ids) == list(range(BASE_ROWS + appends * APPEND_ROWS)), "maintenance changed the rows"
+    check_equal("the dataset's writer", sorted(ids) == list(range(BASE_ROWS + APPENDS * APPEND_ROWS)), True)
     return rewritten, most_fragments, seconds
 
 
@@ -60,36 +47,20 @@ def with_pylance(folder: Path) -> None:
     dataset.optimize.optimize_indices()
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("icepatrol", help="a binary built with the feature lance")
-    parser.add_argument("--appends", type=int, default=200)
-    parser.add_argument("--index", action="store_true", help="give the dataset a BTree index")
-    args = parser.parse_args()
+def against_pylance(bench: Bench) -> None:
+    """A running worker scans the dataset and applies its advice. pylance compacts, cleans up and optimizes."""
+    with tempfile.TemporaryDirectory(dir=bench.folder) as root, deployment(bench) as deployed:
+        deployed.add(Path(root, "ours.lance"))
+        deployed.start_workers(1, "--allow-apply")
 
-    def icepatrol(*words: str) -> None:
-        done = subprocess.run([args.icepatrol, *words], capture_output=True, text=True)
-        if done.returncode:
-            sys.exit(done.stderr)
+        def with_icepatrol(_: Path) -> None:
+            deployed.wait(deployed.request("lake", "auto"))
+            deployed.apply("lake")
 
-    with tempfile.TemporaryDirectory(prefix="lance_appends_") as root:
-        catalog = Path(root).name
-
-        def with_icepatrol(folder: Path) -> None:
-            icepatrol("scan", str(folder), "--name", catalog)
-            icepatrol("apply", catalog, "--yes")
-
-        ours = measure(Path(root, "ours.lance"), with_icepatrol, args.appends, args.index)
-        icepatrol("catalog", "remove", catalog)
-        theirs = measure(Path(root, "theirs.lance"), with_pylance, args.appends, args.index)
-
-    print(f"{'':<10}{'MiB rewritten':>15}{'most fragments':>16}{'seconds':>9}")
-    for name, (rewritten, fragments, seconds) in {"icepatrol": ours, "pylance": theirs}.items():
-        print(f"{name:<10}{rewritten / 2**20:>15,.1f}{fragments:>16}{seconds:>9.1f}")
-    is_met = ours[0] * TARGET_RATIO <= theirs[0] and ours[1] <= TARGET_FRAGMENTS
-    print(f"Target (1/{TARGET_RATIO} of the bytes, {TARGET_FRAGMENTS} fragments):", "met" if is_met else "MISSED")
-    return 0 if is_met else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        rewritten, fragments, seconds = measure(Path(root, "ours.lance"), with_icepatrol)
+        their_rewritten, their_fragments, their_seconds = measure(Path(root, "theirs.lance"), with_pylance)
+    figure = f"{seconds:.1f} s; pylance {their_seconds:.1f} s = {their_seconds / seconds:.1f}x"
+    report("200 passes", figure, "1x", seconds <= their_seconds)
+    figure = f"{rewritten / 2**20:,.0f} MiB; pylance {their_rewritten / 2**20:,.0f} MiB"
+    report("rewritten", figure, "a twentieth", 20 * rewritten <= their_rewritten)
+    report("most fragments", f"{fragments}; pylance {their_fragments}", "65", fragments <= 65)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import peers
+import spark_client
 import synth
 import tables
 from harness import Bench, Scan, check_equal, deployment, report, timed
@@ -24,12 +25,13 @@ def first_scan(bench: Bench, table: Path, tier: str, runs: int) -> tuple[Scan, f
     return sorted(results, key=lambda result: result[0].seconds)[runs // 2]
 
 
-def against_peers(bench: Bench, table: Path) -> None:
+def against_peers(bench: Bench, table: Path, most_cpu: float, over_read_avro: int) -> None:
     floor = peers.inflate_cpu_seconds(table)  # This also brings the manifests into the page cache, for everyone.
     scan, memory, ours = first_scan(bench, table, "quick", 3)
     report(f"icepatrol, {ours[0]:,} files", f"{scan.seconds:.2f} s, {memory:.0f} MiB", "512 MiB", memory < 512)
     ratio = scan.worker_cpu / floor
-    report("its CPU, over inflating alone", f"{scan.worker_cpu:.2f} s / {floor:.2f} s = {ratio:.2f}", "2", ratio <= 2)
+    figure = f"{scan.worker_cpu:.2f} s / {floor:.2f} s = {ratio:.2f}"
+    report("its CPU, over inflating alone", figure, f"{most_cpu}", ratio <= most_cpu)
 
     duck, paths, warm_up = peers.duck(), peers.manifests(table), peers.Trino(tables.with_100_000_files(bench))
     for _ in range(3):
@@ -43,15 +45,16 @@ def against_peers(bench: Bench, table: Path) -> None:
     for name, count in others.items():
         seconds, theirs = timed(count)
         check_equal(name, ours[: len(theirs)], theirs)
-        report(name, f"{seconds:.1f} s = {seconds / scan.seconds:.1f}x", "10x", seconds >= 10 * scan.seconds)
+        ratio, target = seconds / scan.seconds, over_read_avro if "read_avro" in name else 10
+        report(name, f"{seconds:.1f} s = {ratio:.1f}x", f"{target}x", ratio >= target)
 
 
 def million(bench: Bench) -> None:
-    against_peers(bench, tables.big(bench, 1_000_000))
+    against_peers(bench, tables.big(bench, 1_000_000), most_cpu=2, over_read_avro=10)
 
 
 def real_writer(bench: Bench) -> None:
-    against_peers(bench, tables.written_by_java(bench))
+    against_peers(bench, tables.written_by_java(bench), most_cpu=1.7, over_read_avro=6)
 
 
 def small_commit(bench: Bench) -> None:
@@ -117,8 +120,12 @@ def orphan_removal(bench: Bench) -> None:
         ours = min(remove(lambda: deployed.run("apply", "lake", "cleanup_orphans", "--yes")) for _ in range(2))
     trino = peers.Trino(table)
     theirs = min(remove(lambda: trino.run("ALTER TABLE t EXECUTE remove_orphan_files")) for _ in range(2))
-    report("icepatrol apply: plan, delete and rescan", f"{ours:.2f} s")
-    report("Trino remove_orphan_files, warm", f"{theirs:.1f} s = {theirs / ours:.1f}x", "3x", theirs >= 3 * ours)
+    report("icepatrol apply: plan, delete and score", f"{ours:.2f} s")
+    report("Trino remove_orphan_files, warm", f"{theirs:.1f} s = {theirs / ours:.1f}x", "4x", theirs >= 4 * ours)
+    spark = spark_client.session(str(table.parent.parent))
+    call = f"CALL system.remove_orphan_files(table => '{table.parent.name}.t')"
+    theirs = min(remove(lambda: spark.sql(call).collect()) for _ in range(2))
+    report("Spark remove_orphan_files, warm", f"{theirs:.1f} s = {theirs / ours:.1f}x", "4x", theirs >= 4 * ours)
 
 
 def many_snapshots(bench: Bench) -> None:

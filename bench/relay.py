@@ -1,15 +1,18 @@
-"""A TCP proxy in front of MinIO that delays each read request and counts it by path."""
+"""A TCP proxy in front of MinIO that counts requests, and delays each read."""
 
 import asyncio
 import os
+import re
 import threading
 from collections import Counter
 from urllib.parse import urlparse
 
+REQUEST_LINE = re.compile(rb"(GET|HEAD|PUT|POST|DELETE) (/\S*) HTTP/1.1\r\n")
+
 
 class Relay:
     def __init__(self, delay: float) -> None:
-        self.delay, self.paths = delay, Counter[str]()
+        self.delay, self.paths, self.kinds = delay, Counter[str](), Counter[str]()
         loop = asyncio.new_event_loop()
         server = loop.run_until_complete(asyncio.start_server(self.connect, "127.0.0.1", 0, backlog=1024))
         self.options = {"s3.endpoint": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"}
@@ -28,9 +31,13 @@ class Relay:
     async def forward(self, source: asyncio.StreamReader, sink: asyncio.StreamWriter, requests: bool) -> None:
         try:
             while data := await source.read(1 << 16):
-                if requests and data.startswith((b"GET ", b"HEAD ")):
-                    self.paths[data.split(b" ", 2)[1].decode()] += 1
-                    await asyncio.sleep(self.delay)
+                if requests and (line := REQUEST_LINE.match(data)):
+                    method, path = map(bytes.decode, line.groups())
+                    kind = "LIST" if "list-type=" in path else "DELETE" if path.endswith("?delete") else method
+                    self.kinds[kind] += 1
+                    if method in ("GET", "HEAD"):
+                        self.paths[path] += 1
+                        await asyncio.sleep(self.delay)
                 sink.write(data)
         finally:
             sink.close()

@@ -14,7 +14,9 @@ import compaction
 import database
 import equality
 import fleet
+import lance_appends
 import large
+import storage_requests
 import streaming
 from harness import Bench
 
@@ -31,9 +33,14 @@ ROWS: dict[str, Callable[[Bench], None]] = {
     "spark-stream": streaming.spark_stream,
     "watch": streaming.idle_watch,
     "fleet": fleet.small_tables,
+    "fleet-deep": fleet.deep_scans,
+    "cycle": fleet.whole_cycle,
+    "fleet-apply": fleet.apply_to_many,
     "latency": fleet.slow_storage,
     "scan-now": fleet.scan_now,
     "mixed": fleet.beside_a_huge_table,
+    "lance": lance_appends.against_pylance,
+    "requests": storage_requests.count,
     "views": database.views,
     "queue": database.queue,
     # Last, since Spark's tasks run on for a while after it is stopped.

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import boto3
@@ -17,6 +17,8 @@ from harness import Bench
 
 # libdeflate writes the same format as zlib at about the same size, several times sooner.
 synth.compress = lambda block: bytes(deflate.deflate_compress(block, 6))
+
+ORPHAN = "data/part=0/00000-stray.parquet"
 
 
 def cached(bench: Bench, name: str, write: Callable[[Path], object]) -> Path:
@@ -77,6 +79,26 @@ def write_orphans(table: Path) -> list[Path]:
 
 def fleet(bench: Bench) -> Path:
     return cached(bench, "fleet", synth.fleet)
+
+
+def two_snapshots(bench: Bench, count: int) -> Path:
+    """Returns `count` tables that each have two snapshots, ten data files and an orphan."""
+
+    def write(root: Path) -> None:
+        folders = [root / f"ns{n % 100:02}/t{n:06}" for n in range(count)]
+        with ProcessPoolExecutor() as pool:
+            list(pool.map(write_two_snapshots, folders, chunksize=100))
+
+    return cached(bench, f"two-snapshots-{count}", write)
+
+
+def write_two_snapshots(root: Path) -> None:
+    table = synth.Table(root, data_files=False)
+    names = [name for days_old in (12, 11) for name in table.commit([(0, synth.MIB)] * 5, days_old)]
+    first = table.put(names[0], synth.MIB)
+    for name in [*names[1:], ORPHAN]:
+        os.link(first, root / name)
+    table.save()
 
 
 def in_bucket(bench: Bench, name: str, tables: int, commits: int, keep: int) -> str:

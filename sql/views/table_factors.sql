@@ -38,7 +38,9 @@ CROSS JOIN LATERAL (
 ) n(file, snapshot)
 CROSS JOIN LATERAL (VALUES
     ('fragmentation', sc.fragmentation_value, sc.fragmentation_score, s.small_file_ratio_good, s.small_file_ratio_bad),
-    ('snapshots', sc.snapshots_value, sc.snapshots_score, s.snapshot_retention_days, 3 * s.snapshot_retention_days),
+    -- The age goes on growing through the checks that do not score the table again.
+    ('snapshots', sc.snapshots_value + sign(sc.snapshots_value) * coalesce(date_part('epoch', t.checked_at - sc.scored_at) / 86400, 0),
+        sc.snapshots_score, s.snapshot_retention_days, 3 * s.snapshot_retention_days),
     ('metadata', sc.metadata_value, sc.metadata_score, 0, s.manifest_ratio_bad),
     ('storage', sc.storage_value, sc.storage_score, 0, s.orphan_ratio_bad)
 ) d(dimension, value, score, good, bad);

@@ -40,7 +40,7 @@ pub async fn run(session: &Session, args: ApplyArgs) -> Result<ExitCode> {
                 // This fails, with the reason why the plan can no longer be applied.
                 db.apply_plan(id, false).await?;
             }
-            run.confirm_and_apply(vec![plan]).await?;
+            run.confirm_and_apply(vec![plan], None).await?;
         }
         (None, target, None) if args.yes || can_ask() => run.follow_advice(target).await?,
         (None, target, kind) => {
@@ -51,7 +51,8 @@ pub async fn run(session: &Session, args: ApplyArgs) -> Result<ExitCode> {
                 skipped_tables: &[],
                 lance_flags: &args.lance,
             };
-            run.confirm_and_apply(plan::make(db, &request, &args.resources).await?).await?;
+            let (plans, planned_by) = plan::make(db, &request, &args.resources).await?;
+            run.confirm_and_apply(plans, planned_by).await?;
         }
     }
     if run.plans.is_empty() {
@@ -76,8 +77,8 @@ impl Run<'_> {
                     skipped_tables: &[&failed[..], &exhausted[..]].concat(),
                     lance_flags: &self.args.lance,
                 };
-                let plans = plan::make(&self.session.db, &request, &self.args.resources).await?;
-                for plan in self.confirm_and_apply(plans).await? {
+                let (plans, planned_by) = plan::make(&self.session.db, &request, &self.args.resources).await?;
+                for plan in self.confirm_and_apply(plans, planned_by).await? {
                     match plan.state {
                         PlanState::Applied => progressed = true,
                         PlanState::Refused | PlanState::NothingToDo | PlanState::Planned => {
@@ -98,7 +99,7 @@ impl Run<'_> {
     }
 
     /// Shows the plans, applies those that are ready once the user agrees, and returns them all in their new states.
-    async fn confirm_and_apply(&mut self, plans: Vec<Plan>) -> Result<Vec<Plan>> {
+    async fn confirm_and_apply(&mut self, plans: Vec<Plan>, planned_by: Option<i64>) -> Result<Vec<Plan>> {
         let db = &self.session.db;
         self.plans.extend(plan::ids(&plans));
         for plan in plans.iter().filter(|plan| plan.summary.is_some()) {
@@ -121,7 +122,8 @@ impl Run<'_> {
         }
 
         let ready = plan::ids(ready);
-        let request = db.request_applies(&ready, self.args.force).await?;
+        // While a person makes up their mind, anything may change: the catalogs are then listed again.
+        let request = db.request_applies(&ready, self.args.force, planned_by.filter(|_| self.args.yes)).await?;
         plan::run_or_cancel(db, request, &self.args.resources, true).await?;
         for plan in plan::read(db, &ready).await? {
             let Some(outcome) = &plan.outcome else { continue };

@@ -27,7 +27,7 @@ pub async fn run(session: &Session, args: PlanArgs) -> Result<ExitCode> {
         skipped_tables: &[],
         lance_flags: &args.lance,
     };
-    let plans = make(&session.db, &request, &args.resources).await?;
+    let (plans, _) = make(&session.db, &request, &args.resources).await?;
     if session.format == OutputFormat::Table {
         for plan in &plans {
             outln!("{}", describe(&session.db, plan).await?);
@@ -42,13 +42,17 @@ pub async fn run(session: &Session, args: PlanArgs) -> Result<ExitCode> {
     report_results(session, &ids(&plans), is_ready).await
 }
 
-/// Queues plans, makes them in this process, and returns them.
-pub async fn make(db: &Db, request: &PlanRequest<'_, LanceFlags>, resources: &Resources) -> Result<Vec<Plan>> {
+/// Queues plans, makes them in this process, and returns them with their request's id.
+pub async fn make(
+    db: &Db,
+    request: &PlanRequest<'_, LanceFlags>,
+    resources: &Resources,
+) -> Result<(Vec<Plan>, Option<i64>)> {
     let (request_id, plan_ids) = db.request_plans(request).await?;
     if let Some(request_id) = request_id {
         run_or_cancel(db, request_id, resources, false).await?;
     }
-    read(db, &plan_ids).await
+    Ok((read(db, &plan_ids).await?, request_id))
 }
 
 /// Runs a request's jobs, and cancels those that a pause holds back, so that they cannot run unattended later.

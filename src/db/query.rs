@@ -50,8 +50,12 @@ pub fn without_nul(text: &str) -> String {
 
 /// A `jsonb` parameter, with NUL replaced as in [`without_nul`].
 pub fn jsonb(value: &(impl Serialize + ?Sized)) -> Result<Json<Box<RawValue>>> {
-    let text = serde_json::to_string(value)?;
-    let between_backslashes: Vec<String> = text.split(r"\\").map(|part| part.replace(r"\u0000", r"\ufffd")).collect();
+    let json = serde_json::value::to_raw_value(value)?;
+    if !json.get().contains(r"\u0000") {
+        return Ok(Json(json));
+    }
+    let between_backslashes: Vec<String> =
+        json.get().split(r"\\").map(|part| part.replace(r"\u0000", r"\ufffd")).collect();
     Ok(Json(RawValue::from_string(between_backslashes.join(r"\\"))?))
 }
 

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use chrono::DateTime;
-use duckdb::{Connection, OptionalExt};
+use duckdb::Connection;
 
 use crate::record::sample::{OrphanFact, WORST_ROWS};
+use crate::runtime::probe::{BySession, Probe};
 
 /// The class of the files that may be deleted. `file_classes.sql` defines the others.
 pub const ORPHAN: &str = "orphan";
@@ -36,34 +37,56 @@ pub struct MissingFiles {
 }
 
 impl Classification {
-    pub fn compute(db: &Connection, has_nested_tables: bool) -> duckdb::Result<Classification> {
-        let mut result = Classification::default();
-        if db.execute(include_str!("../../sql/probes/gc/unlisted_files.sql"), [])? > 0 {
-            let missing = db.query_row(include_str!("../../sql/probes/gc/missing.sql"), [], |row| {
-                Ok(MissingFiles { files: row.get(0)?, path_hash: row.get(1)?, manifest: row.get(2)? })
-            });
-            result.missing = missing.optional()?;
-        }
-        if has_nested_tables {
-            let totals = include_str!("../../sql/probes/gc/nested_totals.sql");
-            (result.nested_files, result.nested_bytes) = db.query_row(totals, [], |row| row.try_into())?;
-        }
-        if db.execute(include_str!("../../sql/probes/gc/unreachable_files.sql"), [])? > 0 {
-            db.execute(include_str!("../../sql/probes/gc/file_classes.sql"), [])?;
-            let mut totals = db.prepare(include_str!("../../sql/probes/gc/class_totals.sql"))?;
-            for row in totals.query_map([], |row| row.try_into())? {
-                let (class, files, bytes, example) = row?;
-                result.classes.insert(class, ClassTotals { files, bytes, example });
-            }
-            let mut largest = db.prepare(include_str!("../../sql/probes/gc/largest_orphans.sql"))?;
-            let largest = largest.query_map([WORST_ROWS as i64], |row| {
-                let modified_at = DateTime::from_timestamp_micros(row.get(2)?).unwrap_or_default();
-                Ok(OrphanFact { path: row.get(0)?, bytes: row.get(1)?, modified_at })
-            })?;
-            result.largest_orphans = largest.collect::<duckdb::Result<_>>()?;
-        }
-        Ok(result)
+    /// Classifies the files of every session that has rows in these tables.
+    pub const PROBE: Probe<Classification> =
+        Probe { tables: &["listed_files", "reachable_files", "excluded_folders"], query: classify };
+
+    /// Returns the count and total size of a class's files.
+    pub fn totals(&self, class: &str) -> (i64, i64) {
+        self.classes.get(class).map_or((0, 0), |totals| (totals.files, totals.bytes))
     }
+}
+
+fn classify(db: &Connection) -> duckdb::Result<BySession<Classification>> {
+    let mut results = BySession::<Classification>::new();
+    if db.execute(include_str!("../../sql/probes/gc/unlisted_files.sql"), [])? > 0 {
+        let mut missing = db.prepare(include_str!("../../sql/probes/gc/missing.sql"))?;
+        for row in missing.query_map([], |row| row.try_into())? {
+            let (session, files, manifest, path_hash) = row?;
+            results.entry(session).or_default().missing = Some(MissingFiles { files, path_hash, manifest });
+        }
+    }
+    if db.query_row("SELECT count(*) > 0 FROM excluded_folders", [], |row| row.get(0))? {
+        let mut nested = db.prepare(include_str!("../../sql/probes/gc/nested_totals.sql"))?;
+        for row in nested.query_map([], |row| row.try_into())? {
+            let (session, files, bytes) = row?;
+            let result = results.entry(session).or_default();
+            (result.nested_files, result.nested_bytes) = (files, bytes);
+        }
+    }
+    if db.execute(include_str!("../../sql/probes/gc/unreachable_files.sql"), [])? > 0 {
+        db.execute(include_str!("../../sql/probes/gc/file_classes.sql"), [])?;
+        let mut totals = db.prepare(include_str!("../../sql/probes/gc/class_totals.sql"))?;
+        for row in totals.query_map([], |row| row.try_into())? {
+            let (session, class, files, bytes, example) = row?;
+            results.entry(session).or_default().classes.insert(class, ClassTotals { files, bytes, example });
+        }
+        for (session, largest) in largest_orphans(db)? {
+            results.entry(session).or_default().largest_orphans = largest;
+        }
+    }
+    Ok(results)
+}
+
+pub fn largest_orphans(db: &Connection) -> duckdb::Result<BySession<Vec<OrphanFact>>> {
+    let mut largest = BySession::<Vec<OrphanFact>>::new();
+    let mut query = db.prepare(include_str!("../../sql/probes/gc/largest_orphans.sql"))?;
+    for row in query.query_map([WORST_ROWS as i64], |row| row.try_into())? {
+        let (session, path, bytes, modified_us) = row?;
+        let modified_at = DateTime::from_timestamp_micros(modified_us).unwrap_or_default();
+        largest.entry(session).or_default().push(OrphanFact { path, bytes, modified_at });
+    }
+    Ok(largest)
 }
 
 #[cfg(test)]
@@ -85,10 +108,13 @@ mod tests {
         for batch in 0..100 {
             let hashes = |skip| Arc::new(UInt64Array::from_iter_values((skip..10_000).map(|n| batch * 10_000 + n)));
             let listed = vec![paths.clone(), hashes(0), hashes(0), ones.clone(), ones.clone(), no_class.clone()];
-            session.append("listed_files", listed).await.unwrap();
-            session.append("reachable_files", vec![hashes(5_000), hashes(5_000), ones.slice(0, 5_000)]).await.unwrap();
+            session.append_for_probe("listed_files", listed).await.unwrap();
+            session
+                .append_for_probe("reachable_files", vec![hashes(5_000), hashes(5_000), ones.slice(0, 5_000)])
+                .await
+                .unwrap();
         }
-        let result = session.query(|db| Classification::compute(db, false)).await.unwrap();
+        let result = session.probe(Classification::PROBE, None).await.unwrap();
         assert_eq!((result.classes[ORPHAN].files, result.largest_orphans.len()), (500_000, WORST_ROWS));
         let folder = std::fs::read_dir(spill.path()).unwrap().next().unwrap().unwrap().path();
         assert!(std::fs::read_dir(folder).unwrap().count() > 0);

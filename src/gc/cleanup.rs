@@ -9,7 +9,7 @@ use duckdb::arrow::array::{ArrayRef, Int64Array, UInt64Array};
 use futures::TryStreamExt;
 
 use super::marks::{self, hash};
-use super::{Extent, OrphanSearch, lookup, texts};
+use super::{Extent, OrphanSearch, classify, lookup, texts, with_whole_paths};
 use crate::iceberg::Table;
 use crate::iceberg::manifest::Content;
 use crate::iceberg::metadata::Snapshot;
@@ -75,7 +75,7 @@ impl FileCleanup {
         let must_be_listed = self.search.must_be_listed(table, &current.manifests);
         let files = marks::file_marks(reader, table, current.manifests.clone(), must_be_listed);
         marks::store_all(&mut self.session, files, false).await?;
-        let facts = self.search.finish(&mut self.session, reader, table, &current).await?;
+        let facts = self.search.finish(&mut self.session, reader, table, &current, None).await?;
         self.snapshots = table.metadata.snapshots.iter().map(identity).collect();
         self.manifests = current.manifests.into_iter().map(|manifest| manifest.path).collect();
         let sql = include_str!("../../sql/probes/gc/deletion_candidates.sql");
@@ -191,6 +191,22 @@ impl FileCleanup {
                    WHERE skip_reason IS NULL AND name_hash IN (SELECT name_hash FROM reachable_files);
                    DELETE FROM reachable_files";
         self.session.query(|db| db.execute_batch(sql)).await
+    }
+
+    /// Returns the `facts` that [`FileCleanup::mark`] gave as they stand once every checked file has been deleted.
+    pub async fn facts_after(&mut self, table: &Table, facts: OrphanFacts) -> Result<OrphanFacts> {
+        let (files, bytes) = self.totals().await?;
+        let forget = include_str!("../../sql/probes/gc/forget_deleted.sql");
+        let largest =
+            self.session.query(|db| db.execute(forget, []).and_then(|_| classify::largest_orphans(db))).await?;
+        Ok(OrphanFacts {
+            orphan_files: facts.orphan_files - files,
+            orphan_bytes: facts.orphan_bytes - bytes,
+            stored_files: facts.stored_files - files,
+            stored_bytes: facts.stored_bytes - bytes,
+            largest: with_whole_paths(table, largest.into_values().next().unwrap_or_default()),
+            ..facts
+        })
     }
 
     /// Returns up to `length` of the proposed or checked files, after the first `skipped`.

@@ -106,6 +106,9 @@ impl ExternalReferences {
 
     /// Builds the references from the folders that a deep scan collected while it marked every manifest.
     pub(super) async fn from_marks(session: &mut Session, table: &Table) -> Result<ExternalReferences> {
+        if !session.has_appended("external_folders") {
+            return Ok(ExternalReferences::of(table, Folders::default()));
+        }
         let resolver = Resolver::new(table);
         let finding = session.query(move |db| {
             // Not `prepare_cached`: a query plan made while the table is empty returns garbage once it has rows.

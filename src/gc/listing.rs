@@ -85,7 +85,7 @@ impl LocationListing {
                         (!writers.recognise(&object.path)).then_some(UNRECOGNISED)
                     });
                 }
-                session.append("listed_files", columns(&objects, path_class, cutoff)).await?;
+                session.append_for_probe("listed_files", columns(&objects, path_class, cutoff)).await?;
             }
         }
         // The table's own metadata may be in a folder such as `custom/metadata`, which is not a nested table.

@@ -51,7 +51,7 @@ pub async fn requested_files(
         };
         let found: Vec<Object> = paths.iter().zip(table.stat_files(&paths).await?).filter_map(object).collect();
         let columns = listing::columns(&found, vec![None; found.len()], DateTime::<Utc>::MAX_UTC);
-        session.append("listed_files", columns).await?;
+        session.append_for_probe("listed_files", columns).await?;
     }
     let add = "INSERT INTO deletion_candidates
                SELECT path, name_hash, bytes, old_since_us FROM listed_files SEMI JOIN unseen_files USING (path)";

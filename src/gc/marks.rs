@@ -24,7 +24,6 @@ pub fn hash(text: &str) -> u64 {
 }
 
 /// A batch of reachable files, to be stored in DuckDB.
-#[derive(Default)]
 pub struct Marks {
     manifest: Option<i64>,
     path_hashes: UInt64Builder,
@@ -33,10 +32,23 @@ pub struct Marks {
     outside_folders: HashSet<String>,
 }
 
+impl Default for Marks {
+    fn default() -> Marks {
+        Marks::new(None)
+    }
+}
+
 impl Marks {
     /// If the files must be in the listing, `manifest` is their manifest's position in the current snapshot.
     pub fn new(manifest: Option<usize>) -> Marks {
-        Marks { manifest: manifest.map(|position| position as i64), ..Marks::default() }
+        Marks {
+            manifest: manifest.map(|position| position as i64),
+            // Most manifests have far fewer files than a builder's default capacity.
+            path_hashes: UInt64Builder::with_capacity(0),
+            name_hashes: UInt64Builder::with_capacity(0),
+            manifests: Int64Builder::with_capacity(0),
+            outside_folders: HashSet::new(),
+        }
     }
 
     /// Marks a file. `inside` is its path relative to the table's location, or `None` if it lies outside.
@@ -61,8 +73,10 @@ impl Marks {
     pub async fn store(mut self, session: &mut Session) -> Result<()> {
         let columns: [&mut dyn ArrayBuilder; 3] = [&mut self.path_hashes, &mut self.name_hashes, &mut self.manifests];
         let columns = columns.map(|column| column.finish()).to_vec();
-        session.append("external_folders", vec![super::texts(self.outside_folders)]).await?;
-        session.append("reachable_files", columns).await
+        if !self.outside_folders.is_empty() {
+            session.append("external_folders", vec![super::texts(self.outside_folders)]).await?;
+        }
+        session.append_for_probe("reachable_files", columns).await
     }
 }
 

@@ -21,7 +21,8 @@ use chrono::{DateTime, TimeDelta, Utc};
 use duckdb::arrow::array::{ArrayRef, StringArray};
 use futures::TryStreamExt;
 
-use self::classify::{Classification, MissingFiles, ORPHAN};
+pub use self::classify::Classification;
+use self::classify::{MissingFiles, ORPHAN};
 pub use self::cleanup::{FileCleanup, GcTarget, SkipReason};
 pub use self::listing::Extent;
 use self::listing::{LocationListing, UNRECOGNISED};
@@ -30,6 +31,7 @@ use self::marks::Owner;
 use crate::iceberg::Table;
 use crate::iceberg::manifest_list::ManifestRef;
 use crate::record::sample::{ExternalReferences, OrphanFact, OrphanFacts};
+use crate::runtime::probe::BatchedProbe;
 use crate::runtime::reader::{ManifestList, ManifestReader};
 use crate::runtime::session::Session;
 use crate::storage::location::below;
@@ -81,12 +83,14 @@ impl OrphanSearch {
     /// Marks the remaining reachable files, and classifies all others.
     ///
     /// `table` must have been loaded after the listing, and the files of its `current` manifests must be marked.
+    /// Without `batch`, the classes stay in the session's tables.
     pub async fn finish(
         &self,
         session: &mut Session,
         reader: &ManifestReader,
         table: &Table,
         current: &ManifestList,
+        batch: Option<&BatchedProbe<Classification>>,
     ) -> Result<OrphanFacts> {
         let listing = &self.listing;
         let truncated = marks::mark(session, reader, table, Owner::Scanned(&current.manifests)).await?;
@@ -103,12 +107,10 @@ impl OrphanSearch {
             listing.metadata_files.iter().filter(|it| !within(&listing.nested, &it.path)).collect();
         let other_writer = foreign_metadata::mark(session, reader, table, &not_nested).await?;
         self.store_excluded_folders(session, table).await?;
-        let has_nested = !listing.nested.is_empty();
-        let found = session.query(move |db| Classification::compute(db, has_nested)).await?;
+        let found = session.probe(Classification::PROBE, batch).await?;
         let example = |class: &str| found.classes.get(class).map(|totals| &totals.example);
-        let totals = |class: &str| found.classes.get(class).map_or((0, 0), |totals| (totals.files, totals.bytes));
-        let (orphan_files, orphan_bytes) = totals(ORPHAN);
-        let (unrecognised_files, unrecognised_bytes) = totals(UNRECOGNISED);
+        let (orphan_files, orphan_bytes) = found.totals(ORPHAN);
+        let (unrecognised_files, unrecognised_bytes) = found.totals(UNRECOGNISED);
 
         let missing = match &found.missing {
             Some(missing) => Some(describe_missing(reader, table, current, missing).await?),
@@ -128,10 +130,6 @@ impl OrphanSearch {
         let statistics = table.metadata.partition_statistics.first();
         let statistics = statistics.map(|file| format!("the partition statistics in {}", file.statistics_path));
 
-        let absolute = |it: OrphanFact| {
-            let (folder, path) = table.paths.split(&it.path);
-            OrphanFact { path: format!("{}/{path}", folder.key()), ..it }
-        };
         Ok(OrphanFacts {
             orphan_files,
             orphan_bytes,
@@ -144,7 +142,7 @@ impl OrphanSearch {
             trino_hazard: spark_hazard.clone().or(hidden).or(statistics),
             spark_hazard,
             references,
-            largest: found.largest_orphans.into_iter().map(absolute).collect(),
+            largest: with_whole_paths(table, found.largest_orphans),
         })
     }
 
@@ -161,8 +159,16 @@ impl OrphanSearch {
         excluded.extend(nested.iter().map(|folder| (folder.clone(), "nested")));
         let all: BTreeSet<String> = excluded.keys().cloned().collect();
         excluded.retain(|folder, _| !within(&all, folder));
-        session.append("excluded_folders", vec![texts(excluded.keys()), texts(excluded.values())]).await
+        session.append_for_probe("excluded_folders", vec![texts(excluded.keys()), texts(excluded.values())]).await
     }
+}
+
+fn with_whole_paths(table: &Table, orphans: Vec<OrphanFact>) -> Vec<OrphanFact> {
+    let whole = |orphan: OrphanFact| {
+        let (folder, path) = table.paths.split(&orphan.path);
+        OrphanFact { path: format!("{}/{path}", folder.key()), ..orphan }
+    };
+    orphans.into_iter().map(whole).collect()
 }
 
 /// Returns the time before which a file can be an orphan: at least a day ago, since a slow writer may yet commit it.

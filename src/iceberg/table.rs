@@ -50,12 +50,12 @@ impl Table {
     }
 
     async fn read(storage: Storage, file: Location, folder: Option<Location>) -> Result<Table> {
-        let content = storage.read(&file, METADATA_LIMIT).await?;
-        tokio::task::spawn_blocking(move || {
-            let fingerprint = fingerprint(&file, &content);
-            Ok(Table { fingerprint, ..Table::parse(storage, file, content, folder)? })
-        })
-        .await?
+        let (own_storage, own_file) = (storage.clone(), file.clone());
+        let parse = move |content: Bytes| {
+            let fingerprint = fingerprint(&own_file, &content);
+            Ok(Table { fingerprint, ..Table::parse(own_storage, own_file, content, folder)? })
+        };
+        storage.read_and(&file, METADATA_LIMIT, parse).await?
     }
 
     fn parse(storage: Storage, file: Location, content: Bytes, folder: Option<Location>) -> Result<Table> {

@@ -117,6 +117,8 @@ pub struct Outcome {
     pub error: Option<String>,
     /// An error that a person must look at before anything else is done. It pauses the table.
     pub pause_reason: Option<String>,
+    /// After an orphan removal, the `orphan_min_age_days` that it used and what is left. It saves a deep scan.
+    pub orphans_left: Option<(f64, super::sample::OrphanFacts)>,
 }
 
 /// A file that a plan deletes.

@@ -1,4 +1,4 @@
-//! The facts that a scan measures. `finish_scan` stores each field in the column of the same name.
+//! The facts that a scan measures. `finish_scans` stores each field in the column of the same name.
 
 use std::collections::BTreeMap;
 
@@ -176,7 +176,8 @@ pub struct Sample<Files = FileFacts, Orphans = OrphanFacts> {
     pub orphans: Option<Orphans>,
     /// What stopped the deep tier, with the file's name.
     pub deep_error: Option<String>,
-    /// `None` empties the table's manifest cache.
+    /// `None` empties the table's manifest cache. It is sent apart from the rest, since it may be large.
+    #[serde(skip)]
     pub cache_update: Option<CacheUpdate>,
     /// The format that owns the table, if its Iceberg metadata is only a mirror.
     pub mirror_of: Option<&'static str>,

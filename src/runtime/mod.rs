@@ -2,7 +2,9 @@
 //!
 //! Nothing here knows of Postgres, of catalogs or of what a job is for. It reads storage and never writes to it.
 
+pub mod batch;
 pub mod heap;
+pub mod probe;
 pub mod reader;
 pub mod session;
 mod sorter;

@@ -1,11 +1,14 @@
 //! A worker's in-memory DuckDB, and sessions in it that give each scan, cleanup or rewrite its own tables.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use duckdb::arrow::array::{ArrayRef, RecordBatch};
+use duckdb::arrow::compute::concat;
 use duckdb::{Config, Connection, InterruptHandle};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
@@ -14,8 +17,8 @@ use tokio::task::spawn_blocking;
 const PENDING_ROWS: usize = 65_536;
 /// Sessions with more rows than this query one at a time, so that each has the memory that its joins need.
 const LARGE_ROWS: usize = 250_000;
-/// The most rows for which the single-threaded database is used: one DuckDB vector.
-const FEW_ROWS: usize = 2048;
+/// The most rows that a session adds to a batch, and the most that are copied to be appended as one.
+const FEW_ROWS: usize = 8192;
 /// The size that counts as one row toward these limits. A wider row counts as several.
 const WIDE_ROW_BYTES: usize = 256;
 const TABLES: [&str; 3] = [
@@ -24,13 +27,17 @@ const TABLES: [&str; 3] = [
     include_str!("../../sql/probes/rewrite/tables.sql"),
 ];
 
+/// Rows that DuckDB does not have yet, by table.
+pub(super) type Rows = BTreeMap<&'static str, Vec<RecordBatch>>;
+
 pub struct DuckDb {
     parallel: Arc<Database>,
-    /// The database for small tables, where passing work between threads costs more than the work.
+    /// The database for batches of small tables, where passing work between threads costs more than the work.
     single_threaded: Arc<Database>,
     /// Limits the queries on that database, since each takes some 20 MB however few its rows.
     small_queries: Semaphore,
     large_query: Semaphore,
+    last_session: AtomicU32,
     pub bytes_per_thread: usize,
     /// DuckDB's spill files have fixed names, so each process needs a folder of its own.
     pub spill: tempfile::TempDir,
@@ -55,13 +62,38 @@ impl DuckDb {
             single_threaded: Database::open(memory_bytes, 1, &spill.path().join("solo"))?,
             small_queries: Semaphore::new(threads.max(2)),
             large_query: Semaphore::new(1),
+            last_session: AtomicU32::new(0),
             bytes_per_thread: memory_bytes as usize / threads,
             spill,
         })
     }
 
     pub fn session(self: &Arc<Self>) -> Session {
-        Session { duckdb: self.clone(), connection: None, pending: BTreeMap::new(), pending_rows: 0, rows: 0 }
+        Session {
+            id: self.last_session.fetch_add(1, Relaxed),
+            duckdb: self.clone(),
+            connection: None,
+            appended: BTreeSet::new(),
+            pending: Rows::new(),
+            pending_rows: 0,
+            rows: 0,
+        }
+    }
+
+    /// Runs a query over the rows of several small sessions, and discards them.
+    pub(super) async fn query_batch<T: Send + 'static>(
+        &self,
+        rows: Rows,
+        work: impl FnOnce(&Connection) -> duckdb::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (database, _permit) = (self.single_threaded.clone(), self.small_queries.acquire().await?);
+        let working = spawn_blocking(move || {
+            let connection = database.begin()?;
+            let result = flush(&connection, rows).and_then(|()| Ok(work(&connection)?));
+            database.end(connection);
+            result.context("DuckDB could not analyse the table")
+        });
+        working.await?
     }
 }
 
@@ -103,9 +135,12 @@ impl Database {
 
 /// One job's DuckDB tables. Their rows are discarded when it is dropped, and it must not be used after an error.
 pub struct Session {
+    /// The value of the column `session`, in the tables that have one.
+    pub(super) id: u32,
     duckdb: Arc<DuckDb>,
     connection: Option<Connection>,
-    pending: BTreeMap<&'static str, Vec<RecordBatch>>,
+    appended: BTreeSet<&'static str>,
+    pending: Rows,
     pending_rows: usize,
     rows: usize,
 }
@@ -113,33 +148,25 @@ pub struct Session {
 impl Session {
     /// Adds rows, given as columns, to a table that a `tables.sql` in `sql/probes/` creates.
     pub async fn append(&mut self, table: &'static str, columns: Vec<ArrayRef>) -> Result<()> {
-        let batch = RecordBatch::try_from_iter(columns.into_iter().map(|column| ("", column)))?;
+        let batch = record_batch(columns)?;
         if batch.num_rows() > 0 {
             let rows = batch.num_rows().max(batch.get_array_memory_size() / WIDE_ROW_BYTES);
             self.pending_rows += rows;
             self.rows += rows;
+            self.appended.insert(table);
             self.pending.entry(table).or_default().push(batch);
         }
         if self.pending_rows >= PENDING_ROWS { self.run(|_| Ok(())).await } else { Ok(()) }
     }
 
-    /// Runs the session's last query, on the single-threaded database if the rows are few. Do not use it afterwards.
-    pub async fn last_query<T: Send + 'static>(
-        &mut self,
-        work: impl FnOnce(&Connection) -> duckdb::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        if self.connection.is_some() || self.rows > FEW_ROWS {
-            return self.query(work).await;
-        }
-        let (database, pending) = (self.duckdb.single_threaded.clone(), std::mem::take(&mut self.pending));
-        let _permit = self.duckdb.small_queries.acquire().await?;
-        let working = spawn_blocking(move || {
-            let connection = database.begin()?;
-            let result = flush(&connection, pending).and_then(|()| work(&connection));
-            database.end(connection);
-            result.context("DuckDB could not analyse the table")
-        });
-        working.await?
+    pub fn has_appended(&self, table: &str) -> bool {
+        self.appended.contains(table)
+    }
+
+    /// Returns the rows of these tables, if the session is small and DuckDB has none of its rows yet.
+    pub(super) fn few_rows(&self, tables: &[&'static str]) -> Option<Rows> {
+        let rows = tables.iter().filter_map(|table| Some((*table, self.pending.get(table)?.clone())));
+        (self.connection.is_none() && self.rows <= FEW_ROWS).then(|| rows.collect())
     }
 
     pub async fn query<T: Send + 'static>(
@@ -163,15 +190,25 @@ impl Session {
         };
         let mut interrupter = Interrupter(Some(connection.interrupt_handle()));
         let working =
-            spawn_blocking(move || (flush(&connection, pending).and_then(|()| work(&connection)), connection));
+            spawn_blocking(move || (flush(&connection, pending).and_then(|()| Ok(work(&connection)?)), connection));
         let (result, connection) = working.await?;
         (interrupter.0, self.connection) = (None, Some(connection));
         result.context("DuckDB could not analyse the table")
     }
 }
 
-fn flush(connection: &Connection, pending: BTreeMap<&str, Vec<RecordBatch>>) -> duckdb::Result<()> {
-    for (table, batches) in pending {
+fn record_batch(columns: Vec<ArrayRef>) -> Result<RecordBatch> {
+    Ok(RecordBatch::try_from_iter(columns.into_iter().map(|column| ("", column)))?)
+}
+
+fn flush(connection: &Connection, pending: Rows) -> Result<()> {
+    for (table, mut batches) in pending {
+        // Each append allocates whole vectors, however few its rows.
+        if batches.len() > 1 && batches.iter().map(RecordBatch::num_rows).sum::<usize>() <= FEW_ROWS {
+            let columns = (0..batches[0].num_columns())
+                .map(|index| concat(&batches.iter().map(|batch| batch.column(index).as_ref()).collect::<Vec<_>>()));
+            batches = vec![record_batch(columns.collect::<Result<_, _>>()?)?];
+        }
         let mut appender = connection.appender_to_catalog_and_db(table, "temp", "main")?;
         batches.into_iter().try_for_each(|batch| appender.append_record_batch(batch))?;
         appender.flush()?;

@@ -4,6 +4,7 @@
 //! snapshot, plus those that have joined it. A missing or unreadable entry only causes a full scan. Deep scans and
 //! maintenance never load from the cache: they read every manifest.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use zstd::bulk::Compressor;
 
 use super::summary::ManifestSummary;
 use crate::iceberg::Table;
@@ -24,6 +26,9 @@ use crate::iceberg::partition::Specs;
 const LAYOUT: u32 = 2;
 /// The most encoded bytes that are cached for one table. A larger table is scanned in full each time.
 pub const MAX_BYTES: usize = 32 << 20;
+
+/// The most bytes for a thread's own compressor, which keeps the memory that its largest input needed.
+const SMALL_BYTES: usize = 4096;
 
 /// A hash of a manifest and of everything else that its summary depends on.
 pub type Key = uuid::Uuid;
@@ -88,7 +93,15 @@ impl ManifestCache {
 }
 
 pub fn encode(value: &impl Serialize) -> Result<String> {
-    Ok(BASE64_STANDARD.encode(zstd::bulk::compress(&postcard::to_allocvec(&(LAYOUT, value))?, 1)?))
+    // Creating a compressor takes longer than compressing a small table's summary.
+    thread_local!(static COMPRESSOR: RefCell<Option<Compressor<'static>>> = const { RefCell::new(None) });
+    let bytes = postcard::to_allocvec(&(LAYOUT, value))?;
+    let compressed = COMPRESSOR.with_borrow_mut(|compressor| match compressor {
+        _ if bytes.len() > SMALL_BYTES => zstd::bulk::compress(&bytes, 1),
+        Some(compressor) => compressor.compress(&bytes),
+        None => compressor.insert(Compressor::new(1)?).compress(&bytes),
+    })?;
+    Ok(BASE64_STANDARD.encode(compressed))
 }
 
 fn decode<T: DeserializeOwned>(text: &str) -> Option<T> {

@@ -1,25 +1,31 @@
 //! Adds up the summaries of the current snapshot's manifests into the table's file facts.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
+use duckdb::Connection;
 use duckdb::arrow::array::{ArrayRef, Int64Array, StringArray};
-use duckdb::{Connection, Row};
 
 use super::summary::{BUCKETS, ManifestSummary, PartitionTotals, bucket_min_bytes};
 use crate::iceberg::Table;
 use crate::iceberg::metadata::{Metadata, Snapshot};
 use crate::iceberg::partition::{default_spec_id, describe_default_spec};
 use crate::record::sample::{FileFacts, PartitionFact, RewriteFacts, ScanSettings, SizeBucket};
+use crate::runtime::probe::{BatchedProbe, BySession, Probe};
 use crate::runtime::session::Session;
 
 /// The most partitions that are summed in memory. Past that, the sums move to DuckDB, which can spill them.
 const PARTITIONS_IN_MEMORY: usize = 50_000;
 
+/// Sums each session's partitions into its table's totals and worst partitions.
+pub const PARTITIONS: Probe<FileFacts> = Probe { tables: &["manifest_partitions"], query: query_partitions };
+
 /// A running sum of manifest summaries.
-#[derive(Default)]
 pub struct SummarySum {
+    /// The leading columns of `manifest_partitions`, which are the same in every row.
+    parameters: [i64; 4],
     /// The sums by spec id and whether they hold deletes. A manifest rewrite merges only within such a group.
     groups: BTreeMap<(i64, bool), Group>,
     has_files: bool,
@@ -35,6 +41,13 @@ struct Group {
 }
 
 impl SummarySum {
+    /// Starts a sum whose facts will list `worst_rows` partitions.
+    pub fn new(table: &Table, settings: ScanSettings, worst_rows: usize) -> SummarySum {
+        let (target, spec_id) = (settings.target_file_bytes.max(1), default_spec_id(&table.metadata));
+        let parameters = [target, settings.min_input_files, spec_id, worst_rows as i64];
+        SummarySum { parameters, groups: BTreeMap::new(), has_files: false, partial: false }
+    }
+
     pub fn add(&mut self, summary: ManifestSummary) {
         let Group { sum, partitions } = self.groups.entry((summary.spec_id, summary.holds_deletes)).or_default();
         let mut add = |total: &mut i64, more: i64| {
@@ -76,16 +89,16 @@ impl SummarySum {
         for group in self.groups.values_mut() {
             let (labels, mut rows): (Vec<&String>, Vec<PartitionTotals>) =
                 group.live().map(|(label, row)| (label, *row)).unzip();
-            let mut columns: Vec<ArrayRef> = vec![
-                Arc::new(Int64Array::from_value(group.sum.spec_id, rows.len())),
-                Arc::new(StringArray::from_iter_values(labels)),
-            ];
+            let constants = self.parameters.into_iter().chain([group.sum.spec_id]);
+            let mut columns: Vec<ArrayRef> =
+                constants.map(|value| Arc::new(Int64Array::from_value(value, rows.len())) as ArrayRef).collect();
+            columns.push(Arc::new(StringArray::from_iter_values(labels)));
             for index in 0..PartitionTotals::default().columns().len() {
                 columns.push(Arc::new(Int64Array::from_iter_values(rows.iter_mut().map(|row| *row.columns()[index]))));
             }
             self.has_files |= !rows.is_empty();
             group.partitions.clear();
-            session.append("manifest_partitions", columns).await?;
+            session.append_for_probe("manifest_partitions", columns).await?;
         }
         Ok(())
     }
@@ -94,18 +107,10 @@ impl SummarySum {
         mut self,
         session: &mut Session,
         table: &Table,
-        settings: ScanSettings,
-        worst_rows: usize,
-        is_last_tier: bool,
+        batch: Option<&BatchedProbe<FileFacts>>,
     ) -> Result<FileFacts> {
         self.flush_partitions(session).await?;
-        let spec_id = default_spec_id(&table.metadata);
-        let analysis = move |db: &Connection| query_partitions(db, settings, spec_id, worst_rows);
-        let by_partition = match self.has_files {
-            true if is_last_tier => session.last_query(analysis).await?,
-            true => session.query(analysis).await?,
-            false => FileFacts::default(),
-        };
+        let by_partition = if self.has_files { session.probe(PARTITIONS, batch).await? } else { FileFacts::default() };
         let target = table.metadata.manifest_target_bytes();
         let total = |of: &dyn Fn(&ManifestSummary) -> i64| {
             self.groups.values().map(|group| of(&group.sum)).fold(0, i64::saturating_add)
@@ -134,57 +139,54 @@ impl Group {
     }
 }
 
-/// Runs `partitions.sql`, which gives the table's totals and its worst partitions.
-fn query_partitions(db: &Connection, settings: ScanSettings, spec_id: i64, limit: usize) -> duckdb::Result<FileFacts> {
-    // The values are put in the text. With parameters DuckDB plans each run again, which is slow for small tables.
-    let sql = include_str!("../../sql/probes/scan/partitions.sql")
-        .replace("$target_file_bytes", &settings.target_file_bytes.max(1).to_string())
-        .replace("$min_input_files", &settings.min_input_files.to_string())
-        .replace("$default_spec_id", &spec_id.to_string())
-        .replace("$worst_rows", &limit.to_string());
-    let mut statement = db.prepare_cached(&sql)?;
-    let mut rows = statement.query([])?;
-    let mut facts = FileFacts::default();
+fn query_partitions(db: &Connection) -> duckdb::Result<BySession<FileFacts>> {
+    let mut statement = db.prepare_cached(include_str!("../../sql/probes/scan/partitions.sql"))?;
+    statement.execute([])?;
+    // Looking a column up by name in each row would cost more than the query.
+    let positions: HashMap<String, usize> = statement.column_names().into_iter().zip(0..).collect();
+    let (mut rows, mut results) = (statement.raw_query(), BySession::new());
     while let Some(row) = rows.next()? {
-        if facts.worst_partitions.is_empty() {
-            facts = totals(row)?;
-        }
+        let number = |name: &str| row.get::<_, i64>(positions[name]);
+        let facts = match results.entry(row.get(positions["session"])?) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(totals(number)?),
+        };
         facts.worst_partitions.push(PartitionFact {
-            spec_id: row.get("spec_id")?,
-            partition: row.get("label")?,
-            data_files: row.get("data_files")?,
-            data_bytes: row.get("data_bytes")?,
-            small_files: row.get("small_files")?,
-            mergeable_files: row.get("mergeable_files")?,
-            delete_files: row.get("delete_files")?,
+            spec_id: number("spec_id")?,
+            partition: row.get(positions["label"])?,
+            data_files: number("data_files")?,
+            data_bytes: number("data_bytes")?,
+            small_files: number("small_files")?,
+            mergeable_files: number("mergeable_files")?,
+            delete_files: number("delete_files")?,
         });
     }
-    Ok(facts)
+    Ok(results)
 }
 
-fn totals(row: &Row) -> duckdb::Result<FileFacts> {
+fn totals(number: impl Fn(&str) -> duckdb::Result<i64>) -> duckdb::Result<FileFacts> {
     Ok(FileFacts {
-        data_files: row.get("all_data_files")?,
-        data_bytes: row.get("all_data_bytes")?,
-        data_records: row.get("all_data_records")?,
-        small_files: row.get("all_small_files")?,
-        mergeable_files: row.get("all_mergeable_files")?,
-        mergeable_bytes: row.get("all_mergeable_bytes")?,
-        packed_files: row.get("all_packed_files")?,
-        delete_files: row.get("all_delete_files")?,
-        delete_bytes: row.get("all_delete_bytes")?,
-        delete_records: row.get("all_delete_records")?,
-        equality_delete_files: row.get("all_equality_delete_files")?,
-        partitions: row.get("all_partitions")?,
+        data_files: number("all_data_files")?,
+        data_bytes: number("all_data_bytes")?,
+        data_records: number("all_data_records")?,
+        small_files: number("all_small_files")?,
+        mergeable_files: number("all_mergeable_files")?,
+        mergeable_bytes: number("all_mergeable_bytes")?,
+        packed_files: number("all_packed_files")?,
+        delete_files: number("all_delete_files")?,
+        delete_bytes: number("all_delete_bytes")?,
+        delete_records: number("all_delete_records")?,
+        equality_delete_files: number("all_equality_delete_files")?,
+        partitions: number("all_partitions")?,
         rewrites: RewriteFacts {
-            files_with_deletes: row.get("files_with_deletes")?,
-            partitions_with_deletes: row.get("partitions_with_deletes")?,
-            partitions_with_deletes_or_small_files: row.get("partitions_with_deletes_or_small_files")?,
-            dangling_delete_files: row.get("dangling_delete_files")?,
-            old_spec_data_files: row.get("old_spec_data_files")?,
-            old_spec_small_files: row.get("old_spec_small_files")?,
-            old_spec_files_with_deletes: row.get("old_spec_files_with_deletes")?,
-            old_spec_delete_files: row.get("old_spec_delete_files")?,
+            files_with_deletes: number("files_with_deletes")?,
+            partitions_with_deletes: number("partitions_with_deletes")?,
+            partitions_with_deletes_or_small_files: number("partitions_with_deletes_or_small_files")?,
+            dangling_delete_files: number("dangling_delete_files")?,
+            old_spec_data_files: number("old_spec_data_files")?,
+            old_spec_small_files: number("old_spec_small_files")?,
+            old_spec_files_with_deletes: number("old_spec_files_with_deletes")?,
+            old_spec_delete_files: number("old_spec_delete_files")?,
             ..RewriteFacts::default()
         },
         ..FileFacts::default()

@@ -27,7 +27,8 @@ impl Scanner<'_> {
         let (paths, specs, target) = (table.paths.clone(), Specs::of(&table.metadata), settings.target_file_bytes);
         let keys = self.cache.as_ref().and_then(|_| cache::keys(table, &specs, target, &current.manifests));
         let (mut unread, mut unread_keys) = (current.manifests.clone(), keys.clone());
-        let (mut sum, mut update) = (SummarySum::default(), keys.as_ref().map(|_| CacheUpdate::default()));
+        let mut sum = SummarySum::new(table, settings, self.partition_rows);
+        let mut update = keys.as_ref().map(|_| CacheUpdate::default());
         if let (Some(cache), Some(keys), Some(update), None) = (&self.cache, &keys, &mut update, &must_be_listed)
             && let Some(start) = cache.start_for(keys).await?
         {
@@ -37,7 +38,6 @@ impl Scanner<'_> {
             start.summaries.into_iter().for_each(|summary| sum.add(summary));
         }
 
-        let is_last_tier = must_be_listed.is_none();
         let mut summaries = self.runtime.reader().manifests(table, unread, move |manifest, position| {
             let mut marks = must_be_listed.as_ref().map(|listed| Marks::new(listed[position].then_some(position)));
             let summary = ManifestSummary::of(manifest, &paths, &specs, target, |file, inside| {
@@ -65,7 +65,7 @@ impl Scanner<'_> {
             cache::encode(&CachedTotal { keys, summaries }).map(|total| CacheUpdate { total, ..update })
         });
         let cache_update = cache_update.transpose()?;
-        let files = sum.finish(session, table, settings, self.partition_rows, is_last_tier).await?;
+        let files = sum.finish(session, table, self.probes.map(|probes| &probes.partitions)).await?;
         let snapshots = describe::snapshots(&table.metadata);
         Ok(Sample { cache_update, ..Sample::quick(describe(table), snapshots, files) })
     }

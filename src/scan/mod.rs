@@ -19,16 +19,34 @@ pub use self::describe::{describe, snapshots};
 pub use self::summary::is_candidate;
 use crate::catalog::{Catalog, TableRef};
 use crate::fault::Stopped;
-use crate::gc::{self, Extent, OrphanSearch};
+use crate::gc::{self, Classification, Extent, OrphanSearch};
 use crate::iceberg::Table;
-use crate::record::sample::{PartitionFact, Sample, ScanSettings, WORST_ROWS};
+use crate::record::sample::{FileFacts, PartitionFact, Sample, ScanSettings, WORST_ROWS};
 use crate::runtime::Runtime;
+use crate::runtime::batch::Batches;
+use crate::runtime::probe::BatchedProbe;
 use crate::runtime::session::Session;
 use crate::storage;
+
+/// The DuckDB probes of a worker's scans, each of which runs once over a batch of tables.
+pub struct Probes {
+    partitions: BatchedProbe<FileFacts>,
+    classes: BatchedProbe<Classification>,
+}
+
+impl Probes {
+    pub fn new(runtime: &Runtime, batches: &Batches) -> Probes {
+        Probes {
+            partitions: runtime.batched(files::PARTITIONS, batches),
+            classes: runtime.batched(Classification::PROBE, batches),
+        }
+    }
+}
 
 /// Scans one Iceberg table.
 pub struct Scanner<'a> {
     runtime: &'a Runtime,
+    probes: Option<&'a Probes>,
     cache: Option<ManifestCache>,
     /// How many of the worst partitions a sample lists.
     partition_rows: usize,
@@ -41,16 +59,16 @@ pub async fn mergeable_partitions(
     settings: ScanSettings,
     at_most: usize,
 ) -> Result<Vec<PartitionFact>> {
-    let scanner = Scanner { runtime, cache: None, partition_rows: at_most };
+    let scanner = Scanner { runtime, probes: None, cache: None, partition_rows: at_most };
     let mut partitions = scanner.quick_only(table, settings).await?.files.worst_partitions;
     partitions.retain(|partition| partition.mergeable_files > 0);
     Ok(partitions)
 }
 
-impl Scanner<'_> {
+impl<'a> Scanner<'a> {
     /// Creates a scanner whose quick scans start from `cache`, and whose samples carry an update to it.
-    pub fn with_cache(runtime: &Runtime, cache: ManifestCache) -> Scanner<'_> {
-        Scanner { runtime, cache: Some(cache), partition_rows: WORST_ROWS }
+    pub fn new(runtime: &'a Runtime, probes: &'a Probes, cache: ManifestCache) -> Scanner<'a> {
+        Scanner { runtime, probes: Some(probes), cache: Some(cache), partition_rows: WORST_ROWS }
     }
 
     /// Measures the current snapshot from its manifests.
@@ -88,32 +106,37 @@ impl Scanner<'_> {
         overlapping_locations: &[String],
         stop: &CancellationToken,
     ) -> Result<Sample> {
-        let scanning =
-            Box::pin(async {
-                let (mut session, cutoff) = (self.runtime.session(), gc::cutoff(settings.orphan_min_age_days));
-                let search =
-                    match OrphanSearch::list(&mut session, table, cutoff, overlapping_locations, Extent::Everything)
-                        .await
-                    {
-                        Ok(search) => search,
-                        Err(error) => {
-                            let sample = self.quick(catalog, name, table, settings, stop).await?;
-                            return Ok(Sample { deep_error: Some(format!("{error:#}")), ..sample });
-                        }
-                    };
-                let table = reload(catalog, name, table).await?;
-                let mut outcome = self.both_tiers(&mut session, &table, settings, &search).await;
-                if matches!(&outcome, Err(error) | Ok((_, Some(error))) if storage::is_missing(error)) {
-                    let fresh = reload(catalog, name, &table).await?;
-                    if fresh.fingerprint != table.fingerprint {
-                        let reset = "DELETE FROM reachable_files; DELETE FROM manifest_partitions";
-                        session.query(|db| db.execute_batch(reset)).await?;
-                        outcome = self.both_tiers(&mut session, &fresh, settings, &search).await;
-                    }
+        let scanning = Box::pin(async {
+            let (mut session, cutoff) = (self.runtime.session(), gc::cutoff(settings.orphan_min_age_days));
+            let search = match OrphanSearch::list(
+                &mut session,
+                table,
+                cutoff,
+                overlapping_locations,
+                Extent::Everything,
+            )
+            .await
+            {
+                Ok(search) => search,
+                Err(error) => {
+                    let sample = self.quick(catalog, name, table, settings, stop).await?;
+                    return Ok(Sample { deep_error: Some(format!("{error:#}")), ..sample });
                 }
-                let (sample, deep_error) = outcome?;
-                Ok(Sample { deep_error: deep_error.map(|error| format!("{error:#}")), ..sample })
-            });
+            };
+            let table = reload(catalog, name, table).await?;
+            let mut outcome = self.both_tiers(&mut session, &table, settings, &search).await;
+            if matches!(&outcome, Err(error) | Ok((_, Some(error))) if storage::is_missing(error)) {
+                let fresh = reload(catalog, name, &table).await?;
+                if fresh.fingerprint != table.fingerprint {
+                    let reset =
+                        "DELETE FROM reachable_files; DELETE FROM manifest_partitions; DELETE FROM excluded_folders";
+                    session.query(|db| db.execute_batch(reset)).await?;
+                    outcome = self.both_tiers(&mut session, &fresh, settings, &search).await;
+                }
+            }
+            let (sample, deep_error) = outcome?;
+            Ok(Sample { deep_error: deep_error.map(|error| format!("{error:#}")), ..sample })
+        });
         until_stopped(stop, scanning).await
     }
 
@@ -133,7 +156,8 @@ impl Scanner<'_> {
         let current = self.runtime.reader().current_manifests(table).await?;
         let must_be_listed = search.must_be_listed(table, &current.manifests);
         let sample = self.measure(session, table, settings, &current, Some(must_be_listed)).await?;
-        Ok(match search.finish(session, self.runtime.reader(), table, &current).await {
+        let batch = self.probes.map(|probes| &probes.classes);
+        Ok(match search.finish(session, self.runtime.reader(), table, &current, batch).await {
             Ok(orphans) => (Sample { orphans: Some(orphans), ..sample }, None),
             Err(error) => (sample, Some(error)),
         })

@@ -58,9 +58,9 @@ fn open(path: &Path) -> Result<Option<(File, u64)>> {
     Ok(if_present(File::open(path))?.map(|file| (file, found.len())))
 }
 
-pub fn children(folder: &Path) -> Result<Children> {
+pub fn children(folder: &Path, wanted: fn(&str) -> bool) -> Result<Children> {
     let mut children = Children::default();
-    for entry in entries(folder, "")? {
+    for entry in entries(folder, "", wanted)? {
         match entry? {
             Entry::Folder(name) => children.folders.push(name),
             Entry::Object(object) => children.files.push(object),
@@ -100,7 +100,7 @@ fn walk_level<'a>(
     let (mut folders, mut batch) = (Vec::new(), Vec::new());
     for prefix in prefixes {
         let folder = root.join(prefix);
-        for entry in entries(&folder, prefix).with_context(|| folder.display().to_string())? {
+        for entry in entries(&folder, prefix, |_| true).with_context(|| folder.display().to_string())? {
             match entry.with_context(|| folder.display().to_string())? {
                 Entry::Folder(path) => folders.push(path + "/"),
                 Entry::Object(object) => batch.push(object),
@@ -120,12 +120,15 @@ enum Entry {
 }
 
 /// Reads a folder's entries, skipping pipes, devices and names that are not UTF-8: no table can refer to one.
-fn entries(folder: &Path, prefix: &str) -> Result<impl Iterator<Item = Result<Entry>>> {
+fn entries(folder: &Path, prefix: &str, wanted: fn(&str) -> bool) -> Result<impl Iterator<Item = Result<Entry>>> {
     let describe = move |entry: io::Result<fs::DirEntry>| {
         let entry = entry?;
         let Some(path) = entry.file_name().to_str().map(|name| [prefix, name].concat()) else { return Ok(None) };
         if if_present(entry.file_type())?.is_some_and(|kind| kind.is_dir()) {
             return Ok(Some(Entry::Folder(path)));
+        }
+        if !wanted(&path) {
+            return Ok(None);
         }
         let Some(found) = if_present(entry.metadata())? else { return Ok(None) };
         let (kind, bytes) = match found.file_type() {

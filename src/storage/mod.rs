@@ -82,6 +82,22 @@ impl Storage {
         self.read_if_present(file, limit).await?.ok_or_else(|| MissingFile::file(file).into())
     }
 
+    /// Like [`Storage::read`], and then calls `parse` on a blocking thread: for a local file, on the one that read it.
+    pub async fn read_and<T: Send + 'static>(
+        &self,
+        file: &Location,
+        limit: u64,
+        parse: impl FnOnce(Bytes) -> T + Send + 'static,
+    ) -> Result<T> {
+        let Ok(Some(path)) = self.resolve_local(file) else {
+            let content = self.read(file, limit).await?;
+            return Ok(tokio::task::spawn_blocking(move || parse(content)).await?);
+        };
+        let reading = move || local::read(&path, ReadSize::Whole { limit }).map(|content| content.map(parse));
+        let parsed = tokio::task::spawn_blocking(reading).await?.with_context(|| format!("cannot read {file}"))?;
+        parsed.ok_or_else(|| MissingFile::file(file).into())
+    }
+
     pub async fn read_if_present(&self, file: &Location, limit: u64) -> Result<Option<Bytes>> {
         self.fetch(file, ReadSize::Whole { limit }).await
     }
@@ -164,16 +180,26 @@ impl Storage {
 
     /// Lists one level of a folder. A folder that does not exist is empty.
     pub async fn children(&self, folder: &Location) -> Result<Children> {
+        self.children_named(folder, |_| true).await
+    }
+
+    /// Like [`Storage::children`], with only the files whose names are `wanted`. A disk is not asked about the others.
+    pub async fn children_named(&self, folder: &Location, wanted: fn(&str) -> bool) -> Result<Children> {
         let listing = async {
             if let Some(path) = self.resolve_local(folder)? {
-                return tokio::task::spawn_blocking(move || local::children(&path)).await?;
+                return tokio::task::spawn_blocking(move || local::children(&path, wanted)).await?;
             }
             let (store, prefix) = self.resolve_remote(folder).await?;
             let listed = store.list_with_delimiter(Some(&prefix)).await.map_err(store_error)?;
             let folders = listed.common_prefixes.iter().filter(|path| **path != prefix);
             Ok(Children {
                 folders: folders.filter_map(|path| path.filename().map(str::to_owned)).collect(),
-                files: listed.objects.iter().filter_map(|meta| object(&prefix, meta)).collect(),
+                files: listed
+                    .objects
+                    .iter()
+                    .filter_map(|meta| object(&prefix, meta))
+                    .filter(|it| wanted(&it.path))
+                    .collect(),
             })
         };
         listing.await.with_context(|| format!("cannot list {folder}"))

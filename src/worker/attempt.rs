@@ -13,15 +13,17 @@ use super::jobs::{JobContext, JobEnd, error_text};
 use crate::db::api::queue::{Attempt, Job};
 use crate::db::code_of;
 use crate::fault::{self, Stopped};
+use crate::record::CatalogConfig;
 
-pub async fn run(worker: &Worker, job: Job) {
-    let target = job.table.as_ref().map_or(&job.catalog.name, |table| &table.full_name);
+pub async fn run(worker: &Worker, catalog: &CatalogConfig, job: Job) {
+    let target = job.table.as_ref().map_or(&catalog.name, |table| &table.full_name);
     let kind: &str = job.kind.into();
     let span = tracing::info_span!("job", id = job.job_id, attempt = job.attempt, kind, target);
     async {
         let started = worker.metrics.job_started();
         let (attempt, stop) = (&worker.queue.attempt(&job), &worker.stop_jobs.child_token());
-        let context = JobContext { claimed: &job, attempt, catalogs: &worker.catalogs, runtime: &worker.runtime, stop };
+        let Worker { catalogs, runtime, scans, loading_others, .. } = worker;
+        let context = JobContext { claimed: &job, catalog, attempt, catalogs, runtime, scans, loading_others, stop };
         let work = AssertUnwindSafe(Box::pin(context.run())).catch_unwind();
         let result = tokio::select! {
             result = work => result.unwrap_or_else(|panic| Err(anyhow!("internal error: {}", panic_message(&*panic)))),

@@ -3,6 +3,7 @@
 
 mod attempt;
 mod catalogs;
+mod claims;
 mod housekeeping;
 mod http;
 mod jobs;
@@ -15,20 +16,22 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use self::catalogs::Catalogs;
+use self::jobs::ScanBatches;
 use self::metrics::Metrics;
-use crate::db::api::queue::{Job, JobFilter, Queue, QueuePosition};
+use crate::db::api::queue::{JobFilter, Queue};
 use crate::db::listener::Listener;
-use crate::db::{Db, Unavailable, migrate};
+use crate::db::{Db, migrate};
 use crate::record::JobKind;
 use crate::runtime::Runtime;
+use crate::runtime::batch::Batches;
 
 /// How long running jobs may go on after a signal, before they are put back in the queue.
 const GRACE: Duration = Duration::from_secs(5);
@@ -75,6 +78,9 @@ struct Worker {
     queue: Queue,
     catalogs: Catalogs,
     runtime: Runtime,
+    batches: Batches,
+    scans: ScanBatches,
+    loading_others: Mutex<()>,
     metrics: Metrics,
     /// How many of the running jobs are groups of a rewrite.
     groups: AtomicUsize,
@@ -102,7 +108,7 @@ pub async fn run(db: &Db, options: Options, shutdown: CancellationToken) -> Resu
 
     let mut running = JoinSet::new();
     let result = tokio::select! {
-        result = worker.claim_jobs(&mut running) => result,
+        result = claims::repeat(&worker, &mut running) => result,
         Some(ended) = background.join_next() => ended.unwrap_or_else(|panic| Err(panic.into())),
     };
     worker.shutdown.cancel();
@@ -125,12 +131,19 @@ impl Worker {
         };
         let mut kinds = vec![JobKind::Discover, JobKind::Scan, JobKind::Plan];
         kinds.extend(options.allow_apply.then_some(JobKind::Apply));
+        let queue = Queue::new(db, options.concurrency.min(3) as u32 + 2, options.lease);
+        let runtime = Runtime::new(options.memory_limit, &options.spill_dir)?;
+        // With two batches, the worker reads for one while Postgres stores the other.
+        let batches = Batches::new(options.concurrency.div_ceil(2));
         Ok(Worker {
             name: format!("{}-{}-{:04x}", host.trim(), std::process::id(), rand::random::<u16>()),
             filter: JobFilter { kinds, request },
-            queue: Queue::new(db, options.concurrency.min(3) as u32 + 2, options.lease),
+            scans: ScanBatches::new(&batches, &runtime, &queue),
+            queue,
             catalogs: Catalogs::default(),
-            runtime: Runtime::new(options.memory_limit, &options.spill_dir)?,
+            runtime,
+            batches,
+            loading_others: Mutex::new(()),
             metrics: Metrics::new(),
             groups: AtomicUsize::new(0),
             wake: Notify::new(),
@@ -180,74 +193,4 @@ impl Worker {
         self.rewind.store(true, Ordering::SeqCst);
         self.wake.notify_one();
     }
-
-    async fn claim_jobs(self: &Arc<Self>, running: &mut JoinSet<()>) -> Result<()> {
-        let mut cursor = Cursor::default();
-        while !self.shutdown.is_cancelled() {
-            while running.try_join_next().is_some() {}
-            let mut idle = self.options.poll;
-            if running.len() < self.options.concurrency {
-                match self.claim(&mut cursor).await {
-                    Ok(Some(job)) => {
-                        let (worker, groups) = (self.clone(), usize::from(job.group_number.is_some()));
-                        self.groups.fetch_add(groups, Ordering::SeqCst);
-                        running.spawn(async move {
-                            attempt::run(&worker, job).await;
-                            worker.groups.fetch_sub(groups, Ordering::SeqCst);
-                        });
-                        continue;
-                    }
-                    Ok(None) if self.drains() && running.is_empty() => {
-                        match self.queue.has_work_left(&self.filter).await {
-                            Ok(false) if housekeeping::queue_automatic(self).await => continue,
-                            Ok(false) => return Ok(()),
-                            _ => idle = idle.min(Duration::from_millis(100)),
-                        }
-                    }
-                    Ok(None) => {}
-                    Err(error) if error.is::<Unavailable>() => {
-                        tracing::warn!("cannot claim a job: {error}");
-                        idle = Duration::from_secs(1);
-                    }
-                    Err(error) => return Err(error.context("cannot claim a job")),
-                }
-            }
-            // A wake-up sent since the claim began is kept by `wake`, so none is lost.
-            tokio::select! {
-                () = self.wake.notified() => {}
-                Some(_) = running.join_next() => {}
-                () = tokio::time::sleep(idle) => {}
-                () = self.shutdown.cancelled() => {}
-            }
-        }
-        Ok(())
-    }
-
-    /// Claims the next job after the last one claimed. It searches from the queue's start when the worker was woken,
-    /// when that finds nothing, and every few seconds.
-    async fn claim(&self, cursor: &mut Cursor) -> Result<Option<Job>> {
-        let rewind =
-            self.rewind.swap(false, Ordering::SeqCst) || cursor.rewind_at.is_none_or(|at| at <= Instant::now());
-        // A group that waited here for a slot could be running on another worker.
-        let takes_groups = self.groups.load(Ordering::SeqCst) < self.runtime.rewrite_slots;
-        let mut job: Option<Job> = None;
-        if !rewind && cursor.position.is_some() {
-            job = self.queue.claim_job(&self.name, &self.filter, takes_groups, cursor.position).await?;
-        }
-        if job.is_none() {
-            let began = Instant::now();
-            job = self.queue.claim_job(&self.name, &self.filter, takes_groups, None).await?;
-            cursor.rewind_at =
-                Some(Instant::now() + (began.elapsed() * 20).clamp(Duration::from_secs(1), Duration::from_secs(10)));
-        }
-        cursor.position = job.as_ref().map(|job| job.position);
-        Ok(job)
-    }
-}
-
-/// Where in the queue a worker looks for its next job.
-#[derive(Default)]
-struct Cursor {
-    position: Option<QueuePosition>,
-    rewind_at: Option<Instant>,
 }

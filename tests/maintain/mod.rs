@@ -13,6 +13,7 @@ mod interrupted_applies;
 mod lance_cleanup;
 #[cfg(feature = "lance")]
 mod lance_pass;
+mod listings;
 mod orphan_removal;
 mod plans;
 mod rest_commits;

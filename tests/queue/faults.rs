@@ -40,7 +40,7 @@ async fn every_table_gets_its_one_right_sample_whatever_goes_wrong() {
             "--lease",
             "4s",
             "--concurrency",
-            "2",
+            "6",
             "--scanner-enabled",
             "false",
             "--database-url",

@@ -5,7 +5,8 @@ use sqlx::Executor;
 
 use crate::support::Env;
 
-const CLAIM: &str = "SELECT icepatrol_private.claim_job('w', '1 hour', '{discover,scan}', NULL, NULL, NULL)";
+const CLAIM: &str =
+    "SELECT icepatrol_private.claim_jobs('w', '1 hour', '{discover,scan}', NULL, NULL, NULL, false, 1, 1)";
 const EXPIRE_LEASES: &str =
     "UPDATE icepatrol_private.jobs SET lease_until = now() - interval '1 second' WHERE state = 'running';
                      SELECT icepatrol_private.run_housekeeping()";
@@ -24,7 +25,7 @@ async fn three_queued() -> Env {
 }
 
 async fn claim(env: &Env) -> Option<String> {
-    Some(env.value(CLAIM).await["table"]["full_name"].as_str()?.trim_start_matches("lake.default.").to_owned())
+    Some(env.value(CLAIM).await["jobs"][0]["table"]["full_name"].as_str()?.trim_start_matches("lake.default.").to_owned())
 }
 
 async fn states(env: &Env, table: &str) -> Vec<Value> {
@@ -73,19 +74,20 @@ async fn the_cap_on_a_catalog_holds_when_two_claim_at_once() {
 #[tokio::test]
 async fn an_attempt_that_lost_its_lease_writes_nothing() {
     let env = three_queued().await;
-    let job = env.value(CLAIM).await["job_id"].clone();
+    let job = env.value(CLAIM).await["jobs"][0]["job_id"].clone();
     env.exec(EXPIRE_LEASES).await;
     env.exec(SKIP_BACKOFF).await;
-    assert_eq!(env.value(CLAIM).await["attempt"], 2);
-    for call in
-        ["renew_lease(?, '1 hour')", "finish_scan(?, '{}', '{}')", "fail_job(?, 'late', true)", "release_job(?)"]
-    {
+    assert_eq!(env.value(CLAIM).await["jobs"][0]["attempt"], 2);
+    for call in ["renew_lease(?, '1 hour')", "fail_job(?, 'late', true)", "release_job(?)"] {
         assert_eq!(
             env.value(&format!("SELECT icepatrol_private.{}", call.replace('?', &format!("{job}, 1")))).await,
             false
         );
     }
-    assert_eq!(env.value(&format!("SELECT icepatrol_private.begin_scan({job}, 1, NULL)")).await, Value::Null);
+    let finish = format!("SELECT icepatrol_private.finish_scans('{{{job}}}', '{{1}}', '{{1}}', '{{1}}', '{{NULL}}')");
+    assert_eq!(env.value(&finish).await, json!([false]));
+    let begin = format!("SELECT icepatrol_private.begin_scans('{{{job}}}', '{{1}}', '{{NULL}}')");
+    assert_eq!(env.value(&begin).await, json!([null]));
     assert_eq!(states(&env, "a").await, ["running"]);
     assert_eq!(env.health("lake.default.a").await["error"], Value::Null);
 }
@@ -116,10 +118,24 @@ async fn a_job_that_kills_every_worker_fails_and_wastes_no_slot() {
 }
 
 #[tokio::test]
+async fn jobs_that_died_twice_together_then_run_apart() {
+    let env = three_queued().await;
+    let batch = CLAIM.replace("1, 1)", "9, 9)");
+    let claimed = async |sql: &str| env.value(sql).await["jobs"].as_array().map_or(0, Vec::len);
+    for _ in 0..2 {
+        assert_eq!(claimed(&batch).await, 3);
+        env.exec(EXPIRE_LEASES).await;
+        env.exec(SKIP_BACKOFF).await;
+    }
+    let other_worker = batch.replace("'w'", "'x'");
+    assert_eq!([claimed(&batch).await, claimed(&batch).await, claimed(&other_worker).await], [1, 0, 1]);
+}
+
+#[tokio::test]
 async fn a_retry_backs_off_and_scan_now_goes_first() {
     let env = three_queued().await;
     env.exec("UPDATE icepatrol_private.jobs SET priority = 2, request_id = NULL").await;
-    let job = env.value(CLAIM).await["job_id"].clone();
+    let job = env.value(CLAIM).await["jobs"][0]["job_id"].clone();
     env.exec(&format!("SELECT icepatrol_private.fail_job({job}, 1, 'busy', false)")).await;
     env.exec("SELECT icepatrol.scan_now('lake.default.c')").await;
     assert_eq!([claim(&env).await, claim(&env).await], [Some("c".into()), Some("b".into())]);
@@ -150,7 +166,8 @@ async fn claims_do_not_walk_over_finished_jobs_while_an_old_snapshot_is_open() {
         .await
         .unwrap();
     env.exec(
-        "INSERT INTO icepatrol_private.jobs (kind, priority, run_at) SELECT 'scan', 0, '2000-01-01' FROM generate_series(1, 20000);
+        "INSERT INTO icepatrol_private.jobs (kind, catalog_id, priority, run_at)
+         SELECT 'scan', 1, 0, '2000-01-01' FROM generate_series(1, 20000);
          UPDATE icepatrol_private.jobs SET state = 'skipped', finished_at = now() WHERE run_at = '2000-01-01'",
     )
     .await;
@@ -162,9 +179,8 @@ async fn claims_do_not_walk_over_finished_jobs_while_an_old_snapshot_is_open() {
         sqlx::query_scalar::<_, i64>(read).fetch_one(&mut *worker).await.unwrap() - before
     };
     assert!(entries_read(CLAIM).await > 20_000);
-    assert!(
-        entries_read("SELECT icepatrol_private.claim_job('w', '1 hour', '{scan}', NULL, 0, '2000-01-02')").await < 10
-    );
+    let onward = "SELECT icepatrol_private.claim_jobs('w', '1 hour', '{scan}', NULL, 0, '2000-01-02', false, 1, 1)";
+    assert!(entries_read(onward).await < 10);
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! The job queue, the schedule and the workers.
 
+mod batches;
 mod faults;
 mod jobs;
 mod pods;

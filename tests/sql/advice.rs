@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::process::{as_login, sql};
 use crate::support::Env;
 use crate::support::shapes::{aged, fragmented};
 
@@ -136,4 +137,38 @@ async fn growth_is_judged_from_the_first_scan_but_not_for_a_young_table() {
     env.exec("UPDATE icepatrol_private.samples SET sampled_at = sampled_at - interval '31 days'").await;
     env.ok(&["scan", T]).await;
     assert!(env.advice(T, "investigate_growth").await.is_none());
+}
+
+#[tokio::test]
+async fn the_feed_ranks_what_each_login_sees_without_gaps() {
+    let env = Env::new().await;
+    let shape = |n: u32| json!({"commits": [{"files": 5 + n % 4}, {"files": n % 3 * 3 + 1, "mib": 300}], "strays": [n * 40]});
+    env.write((0..12).map(|n| (format!("w{}/t{n}", n % 2), shape(n))).collect()).await;
+    for name in ["w0", "w1"] {
+        env.ok(&["catalog", "add", name, &env.path(&format!("lake/{name}")), "--workspace", name]).await;
+    }
+    env.ok(&["scan", "--deep"]).await;
+    std::fs::remove_dir_all(env.path("lake/w0/t2")).unwrap();
+    env.ok(&["scan"]).await;
+    let login = format!("login_{}", uuid::Uuid::new_v4().simple());
+    env.exec(&format!(
+        "SELECT icepatrol.dismiss(recommendation_id) FROM icepatrol.recommendations WHERE recommendation_id % 3 = 0;
+         UPDATE icepatrol_private.recommendations SET dismissed_until = now() WHERE recommendation_id % 6 = 0;
+         CREATE ROLE {login} LOGIN PASSWORD 'test' IN ROLE icepatrol_reader; SELECT icepatrol.grant_workspace('{login}', 'w0')"
+    ))
+    .await;
+
+    let ranked = "SELECT count(*) || ' ' || count(DISTINCT severity) || ' ' || bool_and(rank = expected) FROM (
+        SELECT *, row_number() OVER (ORDER BY severity = 'critical' DESC,
+            coalesce(reclaimable_bytes, 0) + 4194304 * coalesce(files_saved, 0) DESC, recommendation_id) AS expected
+        FROM icepatrol.recommendation_feed) feed";
+    let mut counts = Vec::new();
+    for url in [env.url.clone(), as_login(&env.url, &login)] {
+        let answer = sql(&url, ranked).await.unwrap().unwrap();
+        counts.push(answer.strip_suffix(" 2 true").expect(&answer).parse::<u32>().unwrap());
+    }
+    assert!(counts[0] > counts[1] && counts[1] > 3, "{counts:?}");
+    let last = env.row("SELECT full_name, kind, rank FROM icepatrol.recommendation_feed ORDER BY rank DESC LIMIT 1").await;
+    let alone = env.advice(last["full_name"].as_str().unwrap(), last["kind"].as_str().unwrap()).await.unwrap();
+    assert_eq!(alone["rank"], counts[0]);
 }

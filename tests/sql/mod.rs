@@ -5,5 +5,6 @@ mod advice;
 mod bi;
 mod pauses;
 mod policy;
+mod rescoring;
 mod schema;
 mod scoring;

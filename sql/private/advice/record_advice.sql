@@ -26,8 +26,9 @@ BEGIN
                 WHEN n.critical AND r.dismissed_severity = 'warning' OR n.amount >= 1.25 * r.dismissed_amount THEN 'open'
                 ELSE r.status END
     WHEN NOT MATCHED AND n.resolution IS NULL THEN
-        INSERT (table_id, kind, severity, confidence, amount, files_saved, reclaimable_bytes, gain, rationale,
+        INSERT (table_id, catalog_id, kind, severity, confidence, amount, files_saved, reclaimable_bytes, gain, rationale,
             estimated_impact, spark_command, trino_command, python_command, icepatrol_command)
-        VALUES (n.table_id, n.kind, n.severity, n.confidence, n.amount, n.files_saved, n.reclaimable_bytes, n.gain,
-            n.rationale, n.estimated_impact, n.spark_command, n.trino_command, n.python_command, n.icepatrol_command);
+        VALUES (n.table_id, (SELECT catalog_id FROM tables WHERE table_id = n.table_id), n.kind, n.severity, n.confidence,
+            n.amount, n.files_saved, n.reclaimable_bytes, n.gain, n.rationale, n.estimated_impact, n.spark_command,
+            n.trino_command, n.python_command, n.icepatrol_command);
 END $$;

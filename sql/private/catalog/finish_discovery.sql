@@ -6,6 +6,7 @@ DECLARE
     job jobs := lock_leased_job(of_job, of_attempt);
     id bigint;
     total bigint;
+    any_disabled boolean := EXISTS (SELECT FROM overrides WHERE setting = 'enabled' AND value = 'false');
 BEGIN
     IF job.job_id IS NULL THEN RETURN false; END IF;
     FOREACH id IN ARRAY gone LOOP
@@ -15,14 +16,21 @@ BEGIN
     UPDATE catalogs SET discovered_at = now(), error = failures, failed_at = NULL WHERE catalog_id = job.catalog_id;
     SELECT count(*) INTO total FROM tables WHERE catalog_id = job.catalog_id AND dropped_at IS NULL;
     CALL end_job(of_job, 'succeeded', human_count(total, 'table'), failures);
+    -- This listing began after these were asked for, so it serves their plans too.
+    UPDATE jobs SET state = 'skipped', note = format('job %s listed it', of_job), finished_at = clock_timestamp()
+    WHERE job_id = ANY (ARRAY(
+        SELECT job_id FROM jobs
+        WHERE kind = 'discover' AND catalog_id = job.catalog_id AND state = 'queued' AND prefix IS NULL AND run_at < job.started_at
+        FOR UPDATE SKIP LOCKED));
 
     IF job.cycle_id IS NOT NULL THEN
         UPDATE cycles SET listed = listed || job.catalog_id WHERE cycle_id = job.cycle_id;
         CALL queue_cycle_scans(job.cycle_id);
-    ELSE
+    ELSIF job.prefix IS NOT NULL THEN
         PERFORM queue_scans(ARRAY(
-            SELECT table_id FROM tables t JOIN table_settings s USING (table_id)
-            WHERE t.catalog_id = job.catalog_id AND t.dropped_at IS NULL AND starts_with(t.full_name, job.prefix) AND s.enabled
+            SELECT table_id FROM tables t
+            WHERE t.catalog_id = job.catalog_id AND t.dropped_at IS NULL AND starts_with(t.full_name, job.prefix)
+                AND (NOT any_disabled OR (SELECT enabled FROM table_settings s WHERE s.table_id = t.table_id))
             ORDER BY greatest(t.checked_at, t.failed_at) NULLS FIRST, table_id), job.tier, job.priority, job.request_id);
     END IF;
     RETURN true;

@@ -15,4 +15,5 @@ BEGIN
     UPDATE tables SET dropped_at = NULL, namespace_parts = renamed.namespace_parts, namespace = renamed.namespace,
         table_name = renamed.table_name, full_name = renamed.full_name, prefixes = renamed.prefixes, reference = renamed.reference
     WHERE table_id = older;
+    UPDATE table_scores SET rescore_at = NULL WHERE table_id = older; -- Its commands have the old name.
 END $$;

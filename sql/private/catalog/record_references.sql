@@ -4,17 +4,14 @@ CREATE OR REPLACE FUNCTION record_references(of_job bigint, of_attempt integer, 
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp SET jit = off AS $$
 DECLARE
     job jobs := lock_leased_job(of_job, of_attempt);
-    checked record;
+    columns record;
 BEGIN
     IF job.job_id IS NULL THEN RETURN false; END IF;
     PERFORM require_keys(checks, '{table_id,report,revision,loaded_at}');
-    -- In one order, so that two jobs cannot deadlock.
-    FOR checked IN
-        SELECT * FROM jsonb_to_recordset(checks) c(table_id bigint, report jsonb, revision bigint, loaded_at timestamptz)
-        ORDER BY table_id
-    LOOP
-        CALL store_references(job, coalesce(checked.table_id, job.table_id), checked.report, checked.revision, checked.loaded_at);
-    END LOOP;
+    SELECT array_agg(coalesce(table_id, job.table_id)) AS tables, array_agg(report) AS reports, array_agg(revision) AS revisions,
+        array_agg(loaded_at) AS load_times
+    INTO columns FROM jsonb_to_recordset(checks) c(table_id bigint, report jsonb, revision bigint, loaded_at timestamptz);
+    CALL store_references(ARRAY[of_job], columns.tables, columns.reports, columns.revisions, columns.load_times);
     RETURN true;
 END $$;
 CALL grant_to('worker', 'EXECUTE ON FUNCTION record_references');

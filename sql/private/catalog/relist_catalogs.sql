@@ -1,8 +1,8 @@
 -- Queues a listing of each catalog before a plan or an apply, since a table created after the last one may share the
 -- location. Such a job has no prefix, so it queues no scan, and is_blocked makes the request's other jobs wait for it.
 --
--- A listing from the last 15 minutes is enough with no request, as under auto_apply. For an Iceberg table's expiry, it is
--- also enough of a folder that neither holds one of the table's folders nor lies in one.
+-- A request's own listing serves it for 15 minutes. Any listing that young is enough with no request, as under auto_apply.
+-- For an Iceberg table's expiry, it is also enough of a folder that neither holds one of the table's folders nor lies in one.
 CREATE OR REPLACE PROCEDURE relist_catalogs(of_request bigint, of_table bigint, of_kind text) LANGUAGE plpgsql AS $$
 DECLARE
     roots text[] := (
@@ -18,6 +18,9 @@ BEGIN
                 FROM unnest(roots) root) IS NOT FALSE))
         AND NOT is_paused(NULL, ARRAY['', quote_part(name) || '.'])
         AND NOT EXISTS (
+            SELECT FROM jobs j WHERE request_id = of_request AND kind = 'discover' AND j.catalog_id = c.catalog_id
+                AND (state = 'queued' OR state IN ('succeeded', 'skipped') AND c.failed_at IS NULL AND queued_at > now() - interval '15 minutes'))
+        AND (of_request IS NOT NULL OR NOT EXISTS (
             SELECT FROM jobs j WHERE kind = 'discover' AND j.catalog_id = c.catalog_id AND state = 'queued'
-                AND prefix IS NULL AND request_id IS NOT DISTINCT FROM of_request);
+                AND prefix IS NULL AND request_id IS NULL));
 END $$;

@@ -8,6 +8,7 @@ DECLARE
 BEGIN
     CALL lock_policy();
     FOR job IN SELECT * FROM jobs WHERE lease_until < now() FOR UPDATE SKIP LOCKED LOOP
+        UPDATE jobs SET lost_leases = lost_leases + 1 WHERE job_id = job.job_id;
         PERFORM fail_job(job.job_id, job.attempt,
             format('worker %s stopped answering during attempt %s: it may have been killed, or run out of memory',
                 job.worker, job.attempt), false);

@@ -37,6 +37,8 @@ BEGIN
         PERFORM queue_scans(ARRAY[p.table_id], CASE
             WHEN p.kind = 'expire_snapshots' AND format = 'iceberg' AND final_state = 'applied' AND skipped_files = 0
                 AND NOT EXISTS (SELECT FROM external_references WHERE table_id = p.table_id) THEN 'auto'
+            -- An orphan removal has stored what its own listing left.
+            WHEN (SELECT deep_scanned_at > job.started_at FROM findings WHERE table_id = p.table_id) THEN 'auto'
             WHEN p.predicted_files > 0 AND p.groups IS NULL THEN 'deep' ELSE 'auto' END, job.priority, job.request_id)
         FROM tables WHERE table_id = p.table_id AND dropped_at IS NULL;
     END IF;

@@ -1,6 +1,8 @@
 -- Stores an apply's outcome and ends its job. The arguments are the fields of `Outcome` in src/record/plan.rs.
-CREATE OR REPLACE FUNCTION finish_apply(of_job bigint, of_attempt integer, done text, final_error text, pause_reason text)
-RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp AS $$
+CREATE OR REPLACE FUNCTION finish_apply(
+    of_job bigint, of_attempt integer, done text, final_error text, pause_reason text, min_age_days double precision,
+    orphans_left jsonb, references_report jsonb
+) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp AS $$
 DECLARE
     job jobs := lock_leased_job(of_job, of_attempt);
     cause text := coalesce(pause_reason, final_error);
@@ -16,6 +18,10 @@ BEGIN
         SELECT format('%s could not be deleted, such as %s: %s. icepatrol.plan_files has each; apply the plan again to '
             'finish it', human_count(failed, 'file'), path, error)
         INTO cause FROM plan_files WHERE plan_id = job.plan_id AND state = 'failed' ORDER BY number LIMIT 1;
+    END IF;
+    IF orphans_left IS NOT NULL THEN
+        CALL store_deep_facts(ARRAY[of_job], ARRAY[job.table_id],
+            ARRAY[orphans_left || jsonb_build_object('orphan_min_age_days', min_age_days)], ARRAY[references_report]);
     END IF;
     CALL end_plan(job, CASE WHEN cause IS NULL THEN 'applied' ELSE 'partial' END, cause, done);
     IF final_error IS NOT NULL OR pause_reason IS NOT NULL THEN

@@ -1,12 +1,16 @@
 -- Queues the apply jobs of several plans as one request, and returns its id. It takes over any job that they have left.
-CREATE OR REPLACE FUNCTION request_applies(plan_ids bigint[], force boolean) RETURNS bigint
+-- `planned_by` is the request that made the plans, if the same command applies them without a pause. The applies then
+-- join it, and so share its listings and its loads of other tables.
+CREATE OR REPLACE FUNCTION request_applies(plan_ids bigint[], force boolean, planned_by bigint DEFAULT NULL) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = icepatrol_private, pg_temp AS $$
 DECLARE
-    request bigint;
+    request bigint := planned_by;
     id bigint;
     p plans;
 BEGIN
-    INSERT INTO requests (subject, requested_by) VALUES ('apply', acting_user()) RETURNING request_id INTO request;
+    IF request IS NULL THEN
+        INSERT INTO requests (subject, requested_by) VALUES ('apply', acting_user()) RETURNING request_id INTO request;
+    END IF;
     FOREACH id IN ARRAY plan_ids LOOP
         -- Locks the jobs before the plan, in the same order as a worker.
         PERFORM FROM jobs WHERE plan_id = id AND finished_at IS NULL ORDER BY job_id FOR UPDATE;

@@ -7,7 +7,6 @@ DECLARE
 BEGIN
     IF job.job_id IS NULL THEN RETURN false; END IF;
     IF NOT is_permanent AND job.attempt < job.max_attempts THEN
-        -- The jitter also separates a job that crashes its worker from the jobs that were running beside it.
         UPDATE jobs SET state = 'queued', lease_until = NULL, error = message,
             run_at = clock_timestamp() + CASE priority WHEN 0 THEN interval '0.5 seconds' ELSE interval '15 seconds' END
                 * 2 ^ (failures - 1) * (0.5 + random())

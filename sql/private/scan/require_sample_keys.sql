@@ -12,7 +12,7 @@ DECLARE
         old_spec_data_files,old_spec_small_files,old_spec_files_with_deletes,old_spec_delete_files,recent_delete_files,
         net_position_delete_files,manifest_spec_id,partition_fields,owned_folders}';
 BEGIN
-    PERFORM require_keys(sample, '{description,snapshots,files,orphans,deep_error,cache_update,mirror_of,references}'),
+    PERFORM require_keys(sample, '{description,snapshots,files,orphans,deep_error,mirror_of,references}'),
         require_keys(sample -> 'snapshots', columns_of(NULL::snapshots), '{table_id}'),
         require_keys(sample #> '{files,worst_partitions}', columns_of(NULL::partitions), '{table_id,rank}'),
         require_keys(sample #> '{orphans,largest}', columns_of(NULL::orphans), '{table_id,rank}'),

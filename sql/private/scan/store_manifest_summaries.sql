@@ -1,22 +1,26 @@
--- Applies a scan's changes to a table's manifest cache. Empties the cache if `cache_update` is null, or past 32 MiB.
-CREATE OR REPLACE PROCEDURE store_manifest_summaries(of_table bigint, cache_update jsonb) LANGUAGE plpgsql AS $$
+-- Applies scans' changes to their tables' manifest caches. A cache is emptied if its update is NULL, or past 32 MiB.
+CREATE OR REPLACE PROCEDURE store_manifest_summaries(of_tables bigint[], updates jsonb[]) LANGUAGE plpgsql AS $$
+DECLARE
+    extended bigint[] := ARRAY(SELECT id FROM unnest(of_tables, updates) b(id, u) WHERE u -> 'removed' <> 'null');
+    oversize bigint[] := '{}';
 BEGIN
-    PERFORM require_keys(cache_update, '{total,added,removed}');
-    IF jsonb_typeof(cache_update -> 'removed') = 'array' THEN
-        DELETE FROM manifest_summaries
-        WHERE table_id = of_table AND key = ANY (ARRAY(SELECT jsonb_array_elements_text(cache_update -> 'removed')::uuid));
-        IF (SELECT sum(octet_length(summary)) FROM manifest_summaries WHERE table_id = of_table) > 33554432 THEN
-            CALL store_manifest_summaries(of_table, NULL);
-            RETURN;
-        END IF;
-    ELSE
-        DELETE FROM manifest_summaries WHERE table_id = of_table;
+    PERFORM require_keys((array_remove(updates, NULL))[1], '{total,added,removed}');
+    IF extended <> '{}' THEN
+        DELETE FROM manifest_summaries WHERE ctid = ANY (ARRAY(
+            SELECT (SELECT ctid FROM manifest_summaries WHERE table_id = id AND key = removed::uuid)
+            FROM unnest(of_tables, updates) b(id, u), jsonb_array_elements_text(nullif(u -> 'removed', 'null')) removed));
+        oversize := ARRAY(
+            SELECT id FROM unnest(extended) id
+            WHERE (SELECT sum(octet_length(summary)) FROM manifest_summaries WHERE table_id = id) > 33554432);
     END IF;
+    DELETE FROM manifest_summaries WHERE table_id = ANY (ARRAY(SELECT id FROM unnest(of_tables) id WHERE id <> ALL (extended)) || oversize);
+    DELETE FROM manifest_totals WHERE table_id = ANY (of_tables);
 
-    DELETE FROM manifest_totals WHERE table_id = of_table;
-    IF cache_update ? 'total' THEN
-        INSERT INTO manifest_totals VALUES (of_table, cache_update ->> 'total');
-        INSERT INTO manifest_summaries
-        SELECT of_table, (pair ->> 0)::uuid, pair ->> 1 FROM jsonb_array_elements(cache_update -> 'added') pair ON CONFLICT DO NOTHING;
-    END IF;
+    WITH kept AS MATERIALIZED (
+        SELECT * FROM unnest(of_tables, updates) b(id, u) WHERE u IS NOT NULL AND id <> ALL (oversize)
+    ), totals AS (
+        INSERT INTO manifest_totals SELECT id, u ->> 'total' FROM kept
+    )
+    INSERT INTO manifest_summaries
+    SELECT id, (pair ->> 0)::uuid, pair ->> 1 FROM kept, jsonb_array_elements(u -> 'added') pair ON CONFLICT DO NOTHING;
 END $$;

@@ -13,16 +13,7 @@ FROM (
         f.data_bytes, f.data_records, f.mergeable_files, f.mergeable_bytes, f.packed_files, f.delete_files,
         f.delete_bytes, f.delete_records, f.equality_delete_files, f.manifests, f.packed_manifests, f.deep_scanned_at,
         f.orphan_min_age_days, f.orphan_files, f.orphan_bytes, f.spark_hazard, f.trino_hazard, f.read_only_reason,
-        coalesce(f.read_only_reason, f.no_delete_reason, (
-            SELECT 'another table has the same location' || CASE t.format WHEN 'lance' THEN ', or is a shallow clone of it' ELSE '' END
-            FROM table_roots r JOIN tables other USING (table_id)
-            WHERE r.root = t.location || '/' AND other.table_id <> t.table_id AND other.dropped_at IS NULL LIMIT 1
-        ), external_reference_reason(t.table_id, t.location), shared_folder_reason(t.table_id, f.owned_folders), (
-            SELECT format('another table, %s, may use its files and cannot be read', other.full_name)
-            FROM reference_checks r JOIN tables other USING (table_id) JOIN catalogs its ON its.catalog_id = other.catalog_id
-            WHERE r.error IS NOT NULL AND t.format = 'iceberg' AND its.workspace = c.workspace
-                AND other.table_id <> t.table_id AND other.dropped_at IS NULL LIMIT 1
-        )) AS no_delete_reason,
+        (SELECT reason FROM no_delete_reasons r WHERE r.table_id = t.table_id) AS no_delete_reason,
         f.unsafe_reason,
         s.enabled, s.muted_kinds, s.small_file_ratio_good, s.small_file_ratio_warn, s.small_file_ratio_bad,
         s.snapshot_retention_days, s.snapshot_min_keep, s.snapshot_grace_days, s.manifest_ratio_warn,
@@ -36,6 +27,7 @@ FROM (
         END AS rescan_tier,
         f.retention_error, f.engine_ref_expiry_at, s.stream_idle_days, s.keep_flink_checkpoints,
         h.snapshots, h.expirable_snapshots, h.oldest_snapshot_at, h.oldest_kept_at, h.old_kept_depth,
+        h.oldest_unprotected_at, h.days_to_next_crossing,
         f.mergeable_files::float8 / nullif(f.data_files, 0) AS fragmentation_value,
         CASE WHEN f.retention_error IS NULL THEN greatest(0, date_part('epoch', t.checked_at - h.oldest_unprotected_at) / 86400) END
             AS snapshots_value,
@@ -62,9 +54,15 @@ FROM (
             min(committed_at) AS oldest_snapshot_at,
             min(committed_at) FILTER (WHERE NOT protected) AS oldest_unprotected_at,
             min(committed_at) FILTER (WHERE protected OR NOT old) AS oldest_kept_at,
-            max(depth) FILTER (WHERE old AND pinned_by IS NULL AND depth <= s.snapshot_min_keep) AS old_kept_depth
+            max(depth) FILTER (WHERE old AND pinned_by IS NULL AND depth <= s.snapshot_min_keep) AS old_kept_depth,
+            -- The days until a snapshot next grows old or loses a protection, or one from the future has been committed.
+            least(min(-age) FILTER (WHERE age < 0), min(s.snapshot_retention_days - age) FILTER (WHERE NOT old),
+                min(branch_retention_ms / 86400000.0::float8 - age) FILTER (WHERE branch_retention_ms / 86400000.0::float8 >= age),
+                min(s.stream_idle_days - stream_age) FILTER (WHERE stream_age <= s.stream_idle_days)) AS days_to_next_crossing
         FROM (
-            SELECT n.*, n.committed_at < days_before(t.checked_at, s.snapshot_retention_days) AS old,
+            SELECT n.*, date_part('epoch', t.checked_at - n.committed_at) / 86400 AS age,
+                date_part('epoch', t.checked_at - n.stream_committed_at) / 86400 AS stream_age,
+                n.committed_at < days_before(t.checked_at, s.snapshot_retention_days) AS old,
                 protection_of(n, t.checked_at, s.snapshot_min_keep, s.snapshot_retention_days, s.stream_idle_days,
                     s.keep_flink_checkpoints) IS NOT NULL AS protected
             FROM snapshots n WHERE n.table_id = t.table_id OFFSET 0

@@ -8,7 +8,9 @@ SET enable_mergejoin = off SET enable_bitmapscan = off SET enable_memoize = off 
 DECLARE
     a assessments;
     assessed record;
+    advised advice[];
     result advice;
+    rules_revision integer := (SELECT revision FROM deployment);
     scores table_scores[] := '{}';
     result_tables bigint[] := '{}';
     results advice[] := '{}';
@@ -21,7 +23,8 @@ BEGIN
         FROM unnest(table_ids) id, LATERAL (SELECT x AS assessment FROM assessments x WHERE table_id = id OFFSET 0) found
     LOOP
         a := assessed.assessment;
-        FOREACH result IN ARRAY advise(a) LOOP
+        advised := advise(a);
+        FOREACH result IN ARRAY advised LOOP
             IF result.fires AND NOT a.muted_kinds ? result.kind
                 OR result.kind = ANY (assessed.unresolved) AND (result.fires IS NOT NULL OR a.muted_kinds ? result.kind)
             THEN
@@ -36,7 +39,7 @@ BEGIN
             a.fragmentation_value, a.snapshots_value, a.metadata_value, a.storage_value,
             a.data_bytes, a.snapshots, a.expirable_snapshots, a.expirable_bytes, a.oldest_snapshot_at, a.enabled,
             0, NULL, false, coalesce(a.orphan_bytes + a.expirable_bytes, a.orphan_bytes, a.expirable_bytes), NULL,
-            a.watch_interval)::table_scores;
+            a.watch_interval, a.checked_at, next_rescore(a, advised), rules_revision, a.no_delete_reason)::table_scores;
         IF a.watch_interval IS NOT NULL THEN
             INSERT INTO watches (catalog_id, watch_interval) SELECT a.catalog_id, a.watch_interval
             WHERE NOT EXISTS (SELECT FROM watches WHERE catalog_id = a.catalog_id AND watch_interval = a.watch_interval)

@@ -1,4 +1,4 @@
 -- Totals each class of unreachable file, with one example.
-SELECT file_class, count(*) AS files, sum(bytes) AS bytes, min(path) AS example
+SELECT session, file_class, count(*) AS files, sum(bytes) AS bytes, min(path) AS example
 FROM file_classes
-GROUP BY file_class
+GROUP BY session, file_class

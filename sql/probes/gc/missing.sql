@@ -1,6 +1,5 @@
--- Counts the live files that should be in the location and are not, and returns one of them.
-SELECT count(*) OVER () AS files, path_hash, manifest
+-- Counts each table's live files that should be in its location and are not, and returns one of them.
+SELECT session, count(*) AS files, unnest(min(struct_pack(manifest, path_hash)))
 FROM unlisted_files
 WHERE manifest IS NOT NULL
-ORDER BY manifest, path_hash
-LIMIT 1
+GROUP BY session

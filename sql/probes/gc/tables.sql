@@ -1,10 +1,12 @@
 -- The DuckDB tables that a deep scan or a cleanup fills. Each connection has its own, and each job rolls its rows back.
+-- `session` tells apart the tables of one batch of scans. A cleanup has its connection to itself.
 --
 -- Paths are joined by 64-bit hashes, which keeps ten million of them small. A collision can hide an orphan, about
 -- once in 200,000 scans of a table that size. It can never turn a reachable file into an orphan.
 
 -- Every object in the table's location, by its relative path.
 CREATE TEMP TABLE listed_files (
+    session UINTEGER,
     path VARCHAR,
     path_hash UBIGINT,
     name_hash UBIGINT,
@@ -17,6 +19,7 @@ CREATE TEMP TABLE listed_files (
 
 -- Every file that the table reaches. path_hash is NULL outside its location.
 CREATE TEMP TABLE reachable_files (
+    session UINTEGER,
     path_hash UBIGINT,
     name_hash UBIGINT,
     -- For a live file that must be in the listing, the position of its manifest in the current snapshot.
@@ -27,14 +30,14 @@ CREATE TEMP TABLE reachable_files (
 CREATE TEMP TABLE external_folders (folder VARCHAR);
 
 -- Folders that hold none of the table's orphans, for the reason 'nested' or 'link'. None lies inside another.
-CREATE TEMP TABLE excluded_folders (path VARCHAR, reason VARCHAR);
+CREATE TEMP TABLE excluded_folders (session UINTEGER, path VARCHAR, reason VARCHAR);
 
 -- Each of these is filled by the query of the same name.
-CREATE TEMP TABLE unlisted_files (path_hash UBIGINT, name_hash UBIGINT, manifest BIGINT);
+CREATE TEMP TABLE unlisted_files (session UINTEGER, path_hash UBIGINT, name_hash UBIGINT, manifest BIGINT);
 CREATE TEMP TABLE unreachable_files (
-    path VARCHAR, name_hash UBIGINT, bytes BIGINT, modified_us BIGINT, path_class VARCHAR
+    session UINTEGER, path VARCHAR, name_hash UBIGINT, bytes BIGINT, modified_us BIGINT, path_class VARCHAR
 );
-CREATE TEMP TABLE file_classes (path VARCHAR, bytes BIGINT, modified_us BIGINT, file_class VARCHAR);
+CREATE TEMP TABLE file_classes (session UINTEGER, path VARCHAR, bytes BIGINT, modified_us BIGINT, file_class VARCHAR);
 CREATE TEMP TABLE unseen_files (position BIGINT, path VARCHAR, name_hash UBIGINT);
 CREATE TEMP TABLE deletion_candidates (path VARCHAR, name_hash UBIGINT, bytes BIGINT, modified_us BIGINT);
 

@@ -224,9 +224,9 @@ impl Db {
         self.run("SELECT icepatrol.apply_plan($1, $2)", &[&plan_id, &force]).await
     }
 
-    /// Queues the applies of several plans, and returns their one request's id.
-    pub async fn request_applies(&self, plan_ids: &[i64], force: bool) -> Result<i64> {
-        self.scalar("SELECT icepatrol_private.request_applies($1, $2)", &[&plan_ids, &force]).await
+    /// Queues the applies of several plans, and returns their one request's id. They join the request `planned_by`.
+    pub async fn request_applies(&self, plan_ids: &[i64], force: bool, planned_by: Option<i64>) -> Result<i64> {
+        self.scalar("SELECT icepatrol_private.request_applies($1, $2, $3)", &[&plan_ids, &force, &planned_by]).await
     }
 
     /// Returns the kinds of plan in the order in which it is safe to apply them.

@@ -130,7 +130,10 @@ impl Attempt {
         self.call("release_commit_lock", &[]).await
     }
 
-    pub async fn finish_apply(&self, Outcome { done, error, pause_reason }: &Outcome) -> Result<bool> {
-        self.call("finish_apply", &[&done.as_deref().map(without_nul), error, pause_reason]).await
+    pub async fn finish_apply(&self, Outcome { done, error, pause_reason, orphans_left }: &Outcome) -> Result<bool> {
+        let (min_age_days, orphans) = orphans_left.as_ref().map(|(days, facts)| (*days, facts)).unzip();
+        let references = orphans.and_then(|facts| facts.references.as_ref()).map(jsonb).transpose()?;
+        let (done, orphans) = (done.as_deref().map(without_nul), orphans.map(jsonb).transpose()?);
+        self.call("finish_apply", &[&done, error, pause_reason, &min_age_days, &orphans, &references]).await
     }
 }

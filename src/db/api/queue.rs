@@ -32,17 +32,35 @@ pub struct JobFilter {
     pub request: Option<i64>,
 }
 
+/// What a worker has room for in one claim.
+#[derive(Clone, Copy, Debug)]
+pub struct Room {
+    pub jobs: i32,
+    /// How many jobs, if they are background work.
+    pub background_jobs: i32,
+    /// Whether one may be a file group of a rewrite.
+    pub takes_groups: bool,
+}
+
+/// The jobs that one claim took: one job of any kind, or several scans. All are of one catalog.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Claim {
+    pub catalog: CatalogConfig,
+    /// That of the first job.
+    pub position: QueuePosition,
+    pub jobs: Vec<Job>,
+}
+
 /// A claimed job.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Job {
     pub job_id: i64,
     pub attempt: i32,
-    pub position: QueuePosition,
     pub kind: JobKind,
     #[serde(deserialize_with = "required")]
     pub group_number: Option<i64>,
-    pub catalog: CatalogConfig,
     /// `None` for a discover job.
     #[serde(deserialize_with = "required")]
     pub table: Option<JobTable>,
@@ -91,6 +109,12 @@ pub struct Schedule {
     pub now: DateTime<Utc>,
 }
 
+impl QueuePosition {
+    pub fn is_background(self) -> bool {
+        self.priority >= 2
+    }
+}
+
 impl JobFilter {
     fn kinds(&self) -> Vec<&'static str> {
         self.kinds.iter().map(Into::into).collect()
@@ -103,18 +127,19 @@ impl Queue {
         Queue { db: db.separate(connections, CALL_LIMIT), heartbeat_db, lease }
     }
 
-    /// Claims the next job that is due, at or after `from`.
-    pub async fn claim_job(
+    /// Claims the next jobs that are due, at or after `from`.
+    pub async fn claim_jobs(
         &self,
         worker: &str,
         filter: &JobFilter,
-        takes_groups: bool,
+        Room { jobs, background_jobs, takes_groups }: Room,
         from: Option<QueuePosition>,
-    ) -> Result<Option<Job>> {
+    ) -> Result<Option<Claim>> {
         let (priority, run_at) = from.map(|position| (position.priority, position.run_at)).unzip();
+        let (lease, kinds, request) = (interval(self.lease), filter.kinds(), filter.request);
         let params: Params =
-            &[&worker, &interval(self.lease), &filter.kinds(), &filter.request, &priority, &run_at, &takes_groups];
-        call(&self.db, "claim_job", params).await.map(from_json)
+            &[&worker, &lease, &kinds, &request, &priority, &run_at, &takes_groups, &jobs, &background_jobs];
+        call(&self.db, "claim_jobs", params).await.map(from_json)
     }
 
     pub async fn has_work_left(&self, filter: &JobFilter) -> Result<bool> {
@@ -159,6 +184,19 @@ impl Queue {
     pub fn attempt(&self, job: &Job) -> Attempt {
         Attempt { queue: self.clone(), job_id: job.job_id, number: job.attempt }
     }
+
+    /// Calls a function that names the attempts for which it writes. Fencing makes a repeat safe, so an outage is
+    /// waited out for as long as a lease could last.
+    pub(super) async fn call_fenced<T: Scalar>(&self, function: &str, params: Params<'_>) -> Result<T> {
+        const DELAY: Duration = Duration::from_millis(200);
+        let mut first_failure = None;
+        let may_pass = |error: &anyhow::Error| {
+            error.is::<Unavailable>()
+                && first_failure.get_or_insert_with(std::time::Instant::now).elapsed() < self.lease
+        };
+        let delays = ConstantBuilder::new().with_delay(DELAY).with_jitter().without_max_times();
+        (|| call(&self.db, function, params)).retry(delays).when(may_pass).await
+    }
 }
 
 /// One attempt at one job. Every call names it as a fencing token: once the job has passed to another attempt, a call
@@ -167,7 +205,7 @@ impl Queue {
 pub struct Attempt {
     pub(super) queue: Queue,
     pub(super) job_id: i64,
-    number: i32,
+    pub(super) number: i32,
 }
 
 impl Attempt {
@@ -185,18 +223,9 @@ impl Attempt {
         self.call("fail_job", &[&message, &is_permanent]).await
     }
 
-    /// Calls `function(job, attempt, params...)`. Fencing makes a repeat safe, so an outage is waited out for as long
-    /// as the lease could last.
+    /// Calls `function(job, attempt, params...)`.
     pub(super) async fn call<T: Scalar>(&self, function: &str, params: Params<'_>) -> Result<T> {
-        const DELAY: Duration = Duration::from_millis(200);
-        let params = [&[&self.job_id as _, &self.number as _], params].concat();
-        let mut first_failure = None;
-        let may_pass = |error: &anyhow::Error| {
-            error.is::<Unavailable>()
-                && first_failure.get_or_insert_with(std::time::Instant::now).elapsed() < self.queue.lease
-        };
-        let delays = ConstantBuilder::new().with_delay(DELAY).with_jitter().without_max_times();
-        (|| call(&self.queue.db, function, &params)).retry(delays).when(may_pass).await
+        self.queue.call_fenced(function, &[&[&self.job_id as _, &self.number as _], params].concat()).await
     }
 }
 

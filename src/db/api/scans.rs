@@ -1,10 +1,14 @@
 //! The functions that discover and scan jobs call.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use sqlx::types::Json;
 
-use super::queue::{Attempt, call, from_json};
+use super::queue::{Attempt, Queue, call};
 use crate::db::jsonb;
 use crate::record::sample::{Description, ExternalReferences, Sample, ScanSettings};
 use crate::record::{Format, required};
@@ -17,6 +21,30 @@ pub struct NewTable<'a> {
     pub format: Format,
     /// The JSON of its `TableRef`.
     pub reference: String,
+}
+
+/// What an attempt has loaded, for [`Queue::begin_scans`].
+#[derive(Clone)]
+pub struct LoadedScan {
+    job_id: i64,
+    attempt: i32,
+    description: Option<Arc<RawValue>>,
+}
+
+/// What an attempt has measured, for [`Queue::finish_scans`].
+#[derive(Clone)]
+pub struct FinishedScan {
+    job_id: i64,
+    attempt: i32,
+    settings: ScanSettings,
+    sample: Arc<RawValue>,
+    cache_update: Option<Arc<RawValue>>,
+}
+
+impl FinishedScan {
+    pub fn bytes(&self) -> usize {
+        self.sample.get().len() + self.cache_update.as_ref().map_or(0, |update| update.get().len())
+    }
 }
 
 /// How a table is to be scanned.
@@ -57,9 +85,18 @@ impl Attempt {
         self.call("finish_discovery", &[&jsonb(added)?, &gone, &errors.map(str::to_owned)]).await
     }
 
-    /// `table` is `None` if the table is gone. Returns `None` if that or an unchanged table has ended the job.
-    pub async fn begin_scan(&self, table: Option<&Description>) -> Result<Option<ScanInstructions>> {
-        self.call("begin_scan", &[&table.map(jsonb).transpose()?]).await.map(from_json)
+    /// `table` is `None` if the table is gone.
+    pub fn loaded(&self, table: Option<&Description>) -> Result<LoadedScan> {
+        Ok(LoadedScan { job_id: self.job_id, attempt: self.number, description: table.map(shared).transpose()? })
+    }
+
+    pub fn finished(
+        &self,
+        settings: ScanSettings,
+        sample: &Sample<impl Serialize, impl Serialize>,
+    ) -> Result<FinishedScan> {
+        let cache_update = sample.cache_update.as_ref().map(shared).transpose()?;
+        Ok(FinishedScan { job_id: self.job_id, attempt: self.number, settings, sample: shared(sample)?, cache_update })
     }
 
     pub async fn load_manifest_summaries(&self, keys: &[uuid::Uuid]) -> Result<Vec<String>> {
@@ -69,12 +106,26 @@ impl Attempt {
     pub async fn record_references(&self, checks: &[ReferenceCheck]) -> Result<bool> {
         self.call("record_references", &[&jsonb(checks)?]).await
     }
+}
 
-    pub async fn finish_scan(
-        &self,
-        settings: ScanSettings,
-        sample: &Sample<impl Serialize, impl Serialize>,
-    ) -> Result<bool> {
-        self.call("finish_scan", &[&jsonb(&settings)?, &jsonb(sample)?]).await
+impl Queue {
+    /// Returns how to scan each table, or `None` if its job has ended because it is gone or unchanged.
+    pub async fn begin_scans(&self, scans: &[LoadedScan]) -> Result<Vec<Option<ScanInstructions>>> {
+        let (jobs, attempts): (Vec<_>, Vec<_>) = scans.iter().map(|scan| (scan.job_id, scan.attempt)).unzip();
+        let descriptions: Vec<_> = scans.iter().map(|scan| scan.description.clone().map(Json)).collect();
+        self.call_fenced("begin_scans", &[&jobs, &attempts, &descriptions]).await.map(|Json(answers)| answers)
     }
+
+    /// Stores the samples. Returns, for each, false if its attempt had lost its lease.
+    pub async fn finish_scans(&self, scans: &[FinishedScan]) -> Result<Vec<bool>> {
+        let (jobs, attempts): (Vec<_>, Vec<_>) = scans.iter().map(|scan| (scan.job_id, scan.attempt)).unzip();
+        let settings: Vec<_> = scans.iter().map(|scan| Json(scan.settings)).collect();
+        let samples: Vec<_> = scans.iter().map(|scan| Json(scan.sample.clone())).collect();
+        let cache_updates: Vec<_> = scans.iter().map(|scan| scan.cache_update.clone().map(Json)).collect();
+        self.call_fenced("finish_scans", &[&jobs, &attempts, &settings, &samples, &cache_updates]).await
+    }
+}
+
+fn shared(value: &impl Serialize) -> Result<Arc<RawValue>> {
+    Ok(jsonb(value)?.0.into())
 }

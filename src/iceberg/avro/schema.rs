@@ -1,7 +1,7 @@
 //! An Avro schema, reduced to what decides the encoding, with Iceberg's field ids.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value as Json;
@@ -12,6 +12,9 @@ const SCHEMA_LIMIT: usize = 1 << 20;
 const DEPTH_LIMIT: usize = 32;
 /// How many types a schema may hold once its named types are written out.
 const TYPE_LIMIT: usize = 20_000;
+
+/// Recent schemas by their text. Most manifests share one, and parsing it takes longer than reading a small manifest.
+static PARSED: Mutex<BTreeMap<Box<[u8]>, Type>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone, Debug)]
 pub enum Type {
@@ -40,8 +43,17 @@ pub struct Field {
 impl Type {
     pub fn parse(text: &[u8]) -> Result<Type> {
         ensure!(text.len() <= SCHEMA_LIMIT, "it is longer than the limit of {} MiB", SCHEMA_LIMIT >> 20);
+        let parsed = || PARSED.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(kind) = parsed().get(text) {
+            return Ok(kind.clone());
+        }
         let kind = Parser::default().parse(&serde_json::from_slice(text)?)?;
         kind.check_size(0, &mut 0)?;
+        let mut parsed = parsed();
+        if parsed.keys().map(|text| text.len()).sum::<usize>() > SCHEMA_LIMIT {
+            parsed.clear();
+        }
+        parsed.insert(text.into(), kind.clone());
         Ok(kind)
     }
 

@@ -78,12 +78,13 @@ pub async fn add_planned_files(op: &OperationContext<'_>, cleanup: &mut FileClea
 }
 
 /// Deletes the checked files in batches. Before each one the table is reloaded, and the files that it reaches are kept.
+/// Returns whether every file was deleted.
 pub async fn delete_planned_files(
     op: &OperationContext<'_>,
     context: &PlanContext,
     cleanup: &mut FileCleanup,
-) -> Result<()> {
-    let (mut skipped, mut checked_version) = (0, None);
+) -> Result<bool> {
+    let (mut skipped, mut checked_version, mut deleted_all) = (0, None, true);
     loop {
         let next = cleanup.page(skipped, BATCH).await?.into_iter().filter(|(_, skip_reason)| skip_reason.is_none());
         let (earlier, now) = reopen(op).await?;
@@ -121,8 +122,9 @@ pub async fn delete_planned_files(
             Err(error) => FileOutcome { number, state: PlanFileState::Failed, error: Some(format!("{error:#}")) },
         }));
         op.store.record_files(&outcomes).await?;
+        deleted_all &= outcomes.iter().all(|outcome| outcome.state == PlanFileState::Deleted);
         if is_last {
-            return Ok(());
+            return Ok(deleted_all);
         }
         skipped += BATCH;
     }

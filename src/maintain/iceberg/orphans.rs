@@ -9,6 +9,7 @@ use crate::fault::refuse_for;
 use crate::gc::GcTarget;
 use crate::maintain::{Operation, OperationContext};
 use crate::record::plan::{Outcome, Plan, PlanContext, Proposal};
+use crate::record::sample::OrphanFacts;
 use crate::units;
 
 pub struct CleanupOrphans;
@@ -70,11 +71,18 @@ impl Operation for CleanupOrphans {
             let unforced = is_over_half(bytes - metadata, facts.stored_bytes - all_metadata) && !plan.forced;
             let reason = "it would now remove over half of the bytes under the table's location: plan again";
             refuse_for(unforced.then(|| reason.to_owned()))?;
-            Ok((cleanup, context))
+            Ok((cleanup, context, table, facts))
         };
-        let (mut cleanup, context) = op.interruptible(checking).await?;
-        delete::delete_planned_files(op, &context, &mut cleanup).await?;
-        Ok(Outcome::default())
+        let (mut cleanup, context, table, facts) = op.interruptible(checking).await?;
+        let deleted_all = delete::delete_planned_files(op, &context, &mut cleanup).await?;
+
+        // This listing, less what was deleted, is what a deep scan would find now.
+        let min_age_days = context.settings.orphan_min_age_days;
+        if !deleted_all || planned.orphan_min_age_days > min_age_days || facts.references.is_none() {
+            return Ok(Outcome::default());
+        }
+        let facts = OrphanFacts { owned_folders: context.owned_folders, ..cleanup.facts_after(&table, facts).await? };
+        Ok(Outcome { orphans_left: Some((min_age_days, facts)), ..Outcome::default() })
     }
 }
 

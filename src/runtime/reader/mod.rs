@@ -5,7 +5,9 @@ mod counting;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
+use bytes::Bytes;
 use futures::StreamExt;
+use futures::future::Either;
 use futures::stream::{self, BoxStream};
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
@@ -22,6 +24,8 @@ use crate::iceberg::metadata::Snapshot;
 pub const IN_FLIGHT: usize = 32;
 /// The size assumed for a file whose size is not known before it is fetched.
 const ASSUMED_BYTES: u64 = 256 << 10;
+/// A file up to this size is decoded at once, so a small table does not wait for a core behind a huge one.
+const SMALL_BYTES: usize = 16 << 10;
 
 #[derive(Clone)]
 pub struct ManifestReader {
@@ -145,13 +149,22 @@ impl ManifestReader {
         let file = table.paths.locate(recorded).permanent()?;
         let claim = (bytes.map_or(ASSUMED_BYTES, i64::unsigned_abs) >> 10).clamp(1, self.max_permits);
         let memory = self.memory.clone().acquire_many_owned(claim as u32).await?;
-        let content = table.storage.read(&file, MANIFEST_LIMIT).await?;
-        let core = self.cores.clone().acquire_owned().await?;
-        let decoding = tokio::task::spawn_blocking(move || {
-            let _held = (memory, core);
-            decode(&content)
-        });
-        decoding.await?.with_context(|| format!("cannot read {file}")).permanent()
+        let if_small = move |content: Bytes| match content.len() <= SMALL_BYTES {
+            true => Either::Left(decode(&content)),
+            false => Either::Right((decode, content)),
+        };
+        let decoded = match table.storage.read_and(&file, MANIFEST_LIMIT, if_small).await? {
+            Either::Left(decoded) => decoded,
+            Either::Right((decode, content)) => {
+                let core = self.cores.clone().acquire_owned().await?;
+                let decoding = tokio::task::spawn_blocking(move || {
+                    let _held = (memory, core);
+                    decode(&content)
+                });
+                decoding.await?
+            }
+        };
+        decoded.with_context(|| format!("cannot read {file}")).permanent()
     }
 }
 

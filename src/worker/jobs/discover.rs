@@ -14,7 +14,7 @@ const CONFIRMATIONS_AT_ONCE: usize = 8;
 const FAILURES_SHOWN: usize = 5;
 
 pub async fn run(job: &JobContext<'_>) -> Result<JobEnd> {
-    let catalog = job.catalogs.reopen(&job.claimed.catalog).await?;
+    let catalog = job.catalogs.reopen(job.catalog).await?;
     let mut listing = catalog.list().await?;
     listing.tables.sort();
     listing.tables.dedup();

@@ -9,14 +9,16 @@ mod plan_store;
 mod scan;
 
 use anyhow::{Context, Result, bail};
+use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
+pub use self::scan::ScanBatches;
 use super::catalogs::Catalogs;
 use crate::catalog::TableRef;
 use crate::db::api::queue::{Attempt, Job};
 use crate::db::without_nul;
 use crate::fault::Stopped;
-use crate::record::JobKind;
+use crate::record::{CatalogConfig, JobKind};
 use crate::runtime::Runtime;
 use crate::secret;
 
@@ -25,9 +27,13 @@ const MAX_ERROR_CHARS: usize = 2000;
 /// What a running job works with.
 pub struct JobContext<'a> {
     pub claimed: &'a Job,
+    pub catalog: &'a CatalogConfig,
     pub attempt: &'a Attempt,
     pub catalogs: &'a Catalogs,
     pub runtime: &'a Runtime,
+    pub scans: &'a ScanBatches,
+    /// Held while a plan loads other tables, so that a worker's plans do not all load the same ones.
+    pub loading_others: &'a Mutex<()>,
     pub stop: &'a CancellationToken,
 }
 

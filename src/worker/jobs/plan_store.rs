@@ -42,10 +42,12 @@ fn accepted(was_accepted: bool) -> Result<()> {
 #[async_trait]
 impl PlanStore for PostgresPlanStore<'_> {
     async fn plan_context(&self, table: &Description) -> Result<PlanContext> {
+        let mut loading = None;
         loop {
             let (mut context, others) = answered(self.0.attempt.plan_context(table).await?)?;
             others.refuse_unlisted(&context.location)?;
             if others.unchecked.is_empty() {
+                drop(loading);
                 context.overlapping_locations.extend(self.0.unscanned_overlaps(&others, &context.location).await?);
                 context.no_delete_reason =
                     context.no_delete_reason.or_else(|| others.unreadable_reason(&context.location));
@@ -56,6 +58,11 @@ impl PlanStore for PostgresPlanStore<'_> {
                     context.no_delete_reason = context.no_delete_reason.or(reason).or(others.unreadable_reason(folder));
                 }
                 return Ok(context);
+            }
+            if loading.is_none() {
+                // Asks again afterwards, since the job that held the lock may have loaded them all.
+                loading = Some(self.0.loading_others.lock().await);
+                continue;
             }
             let checks = Box::pin(self.0.check_references(&others.unchecked, context.now)).await;
             accepted(self.0.attempt.record_references(&checks).await?)?;

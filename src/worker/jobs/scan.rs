@@ -8,17 +8,49 @@ use serde::Serialize;
 
 use super::{JobContext, JobEnd, sanitise};
 use crate::catalog::{Catalog, TableRef};
-use crate::db::api::scans::{ReferenceCheck, ScanInstructions};
+use crate::db::api::queue::Queue;
+use crate::db::api::scans::{FinishedScan, LoadedScan, ReferenceCheck, ScanInstructions};
 use crate::fault::is_permanent;
 use crate::iceberg::Table;
 use crate::record::sample::{ExternalReferences, OrphanFacts, Sample, ScanSettings};
+use crate::runtime::Runtime;
+use crate::runtime::batch::{BatchedCall, Batches};
 use crate::scan::loaded::{self, LoadedTable};
-use crate::scan::{ManifestCache, Scanner};
+use crate::scan::{ManifestCache, Probes, Scanner};
+
+/// A larger sample is stored as a batch of one, since the others would wait for it.
+const LARGE_SAMPLE_BYTES: usize = 256 << 10;
+
+/// The steps that a worker's scans take in batches.
+pub struct ScanBatches {
+    begin: BatchedCall<LoadedScan, Option<ScanInstructions>>,
+    probes: Probes,
+    finish: BatchedCall<FinishedScan, bool>,
+    queue: Queue,
+}
+
+impl ScanBatches {
+    pub fn new(batches: &Batches, runtime: &Runtime, queue: &Queue) -> ScanBatches {
+        let (for_begin, for_finish) = (queue.clone(), queue.clone());
+        ScanBatches {
+            begin: batches.call(move |scans: Vec<_>| {
+                let queue = for_begin.clone();
+                async move { queue.begin_scans(&scans).await }
+            }),
+            probes: Probes::new(runtime, batches),
+            finish: batches.call(move |scans: Vec<_>| {
+                let queue = for_finish.clone();
+                async move { queue.finish_scans(&scans).await }
+            }),
+            queue: queue.clone(),
+        }
+    }
+}
 
 pub async fn run(job: &JobContext<'_>) -> Result<JobEnd> {
-    let (catalog, name) = (job.catalogs.get(&job.claimed.catalog).await?, job.table()?);
+    let (catalog, name) = (job.catalogs.get(job.catalog).await?, job.table()?);
     let (description, table) = loaded::load(&*catalog, &name).await?.unzip();
-    let instructions = job.attempt.begin_scan(description.as_ref()).await?;
+    let instructions = job.scans.begin.join(job.attempt.loaded(description.as_ref())?).await?;
     let (Some(table), Some(instructions)) = (table, instructions) else { return Ok(JobEnd::Skipped) };
     let settings = instructions.settings;
     match table {
@@ -46,7 +78,13 @@ async fn finish(
     mut sample: Sample<impl Serialize, impl Serialize>,
 ) -> Result<JobEnd> {
     sample.deep_error = sample.deep_error.as_deref().map(sanitise);
-    job.attempt.finish_scan(settings, &sample).await.map(JobEnd::from_final_write)
+    let finished = job.attempt.finished(settings, &sample)?;
+    drop(sample);
+    let was_accepted = match finished.bytes() > LARGE_SAMPLE_BYTES {
+        true => job.scans.queue.finish_scans(&[finished]).await? == [true],
+        false => job.scans.finish.join(finished).await?,
+    };
+    Ok(JobEnd::from_final_write(was_accepted))
 }
 
 async fn scan_iceberg(
@@ -60,7 +98,7 @@ async fn scan_iceberg(
     if let Err(error) = table.find_mirror().await {
         tracing::info!("{error:#}");
     }
-    let scanner = Scanner::with_cache(job.runtime, manifest_cache(job, cached_total));
+    let scanner = Scanner::new(job.runtime, &job.scans.probes, manifest_cache(job, cached_total));
     let with_owned = table.owning(&owned_folders)?;
     let sample = match deep {
         true => scanner.deep(catalog, name, &with_owned, settings, &overlapping_locations, job.stop).await,

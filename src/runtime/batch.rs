@@ -1,0 +1,204 @@
+//! Gathers the same call from several jobs into one call for the batch.
+//!
+//! Each job runs as a task of its own, and joins a batch where it would call DuckDB or Postgres. A batch starts when it
+//! is full, when no other job is still working towards it, or after a short wait. So a slow job is left behind, and a
+//! lone job does not wait. If a batch fails, each of its jobs is tried alone, so only the one at fault gets the error.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures::future::join_all;
+use tokio::sync::{mpsc, oneshot, watch};
+
+/// The longest that a job waits for others to join its batch.
+const MAX_WAIT: Duration = Duration::from_millis(20);
+
+/// The batches of one worker.
+#[derive(Clone)]
+pub struct Batches {
+    /// The most jobs in a batch.
+    pub size: usize,
+    /// How many jobs are running and are not in a batch.
+    working: watch::Sender<isize>,
+}
+
+/// Counts a job as running until it is dropped.
+pub struct RunningJob(Batches);
+
+/// One kind of call that is made for a batch at a time.
+pub struct BatchedCall<In, Out> {
+    batches: Batches,
+    requests: mpsc::UnboundedSender<Request<In, Out>>,
+}
+
+struct Request<In, Out> {
+    input: In,
+    reply: oneshot::Sender<Result<Out>>,
+}
+
+impl Batches {
+    pub fn new(size: usize) -> Batches {
+        Batches { size, working: watch::Sender::new(0) }
+    }
+
+    pub fn start_job(&self) -> RunningJob {
+        self.add_working(1);
+        RunningJob(self.clone())
+    }
+
+    /// Starts gathering batches for `call`, which returns one output for each input, in order.
+    pub fn call<In, Out, F>(&self, call: impl Fn(Vec<In>) -> F + Send + Sync + 'static) -> BatchedCall<In, Out>
+    where
+        In: Clone + Send + 'static,
+        Out: Send + 'static,
+        F: Future<Output = Result<Vec<Out>>> + Send + 'static,
+    {
+        let (requests, mut received) = mpsc::unbounded_channel();
+        let (batches, call) = (self.clone(), Arc::new(call));
+        tokio::spawn(async move {
+            while let Some(batch) = batches.gather(&mut received).await {
+                tokio::spawn(batches.clone().run(call.clone(), batch));
+            }
+        });
+        BatchedCall { batches: self.clone(), requests }
+    }
+
+    fn add_working(&self, jobs: isize) {
+        self.working.send_if_modified(|working| {
+            *working += jobs;
+            *working <= 0
+        });
+    }
+
+    async fn gather<T>(&self, received: &mut mpsc::UnboundedReceiver<T>) -> Option<Vec<T>> {
+        let mut batch = vec![received.recv().await?];
+        let (mut working, mut deadline) = (self.working.subscribe(), std::pin::pin!(tokio::time::sleep(MAX_WAIT)));
+        while batch.len() < self.size {
+            tokio::select! {
+                Some(request) = received.recv() => batch.push(request),
+                _ = working.wait_for(|working| *working <= 0) => break,
+                () = &mut deadline => break,
+            }
+        }
+        let room = self.size - batch.len();
+        batch.extend(std::iter::from_fn(|| received.try_recv().ok()).take(room));
+        Some(batch)
+    }
+
+    async fn run<In, Out, F>(self, call: Arc<impl Fn(Vec<In>) -> F>, batch: Vec<Request<In, Out>>)
+    where
+        In: Clone,
+        Out: Send + 'static,
+        F: Future<Output = Result<Vec<Out>>> + Send + 'static,
+    {
+        let (inputs, replies): (Vec<In>, Vec<_>) = batch.into_iter().map(|it| (it.input, it.reply)).unzip();
+        match call_for(&*call, inputs.clone()).await {
+            Ok(outputs) => {
+                // Counted before any of them runs, so that the first to reach its next call waits for the others.
+                self.add_working(replies.len() as isize);
+                replies.into_iter().zip(outputs).for_each(|(reply, output)| _ = reply.send(Ok(output)));
+            }
+            Err(error) if inputs.len() == 1 => replies.into_iter().zip([error]).for_each(|(reply, error)| {
+                self.add_working(1);
+                _ = reply.send(Err(error));
+            }),
+            Err(error) => {
+                tracing::info!("a batch of {} failed, so each job is tried alone: {error:#}", inputs.len());
+                let alone = inputs.into_iter().zip(replies).map(|(input, reply)| {
+                    let (calling, batches) = (call_for(&*call, vec![input]), &self);
+                    async move {
+                        let result = calling.await.map(|mut outputs| outputs.remove(0));
+                        batches.add_working(1);
+                        _ = reply.send(result);
+                    }
+                });
+                join_all(alone.collect::<Vec<_>>()).await;
+            }
+        }
+    }
+}
+
+/// Makes a call as a task of its own, so that a panic is an error like any other.
+fn call_for<In, Out, F, Call>(
+    call: &Call,
+    inputs: Vec<In>,
+) -> impl Future<Output = Result<Vec<Out>>> + use<In, Out, F, Call>
+where
+    Call: Fn(Vec<In>) -> F,
+    Out: Send + 'static,
+    F: Future<Output = Result<Vec<Out>>> + Send + 'static,
+{
+    let (count, task) = (inputs.len(), tokio::spawn(call(inputs)));
+    async move {
+        let outputs = task.await.context("internal error")??;
+        ensure!(outputs.len() == count, "internal error: {} answers for a batch of {count}", outputs.len());
+        Ok(outputs)
+    }
+}
+
+impl<In, Out> BatchedCall<In, Out> {
+    /// Adds an input to the next batch, and returns its output. The call may still be made if this is dropped.
+    pub async fn join(&self, input: In) -> Result<Out> {
+        let (reply, answer) = oneshot::channel();
+        self.requests.send(Request { input, reply }).map_err(|_| anyhow!("the worker is stopping"))?;
+        self.batches.add_working(-1);
+        answer.await.context("the worker is stopping")?
+    }
+}
+
+impl Drop for RunningJob {
+    fn drop(&mut self) {
+        self.0.add_working(-1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use super::*;
+
+    type Seen = Mutex<Vec<Vec<i32>>>;
+
+    /// A call that doubles its inputs, fails on 13, panics on 14, and records each batch.
+    fn doubling(batches: &Batches) -> (BatchedCall<i32, i32>, Arc<Seen>) {
+        let seen = Arc::new(Mutex::new(Vec::new()));
+        let record = seen.clone();
+        let call = batches.call(move |inputs: Vec<i32>| {
+            record.lock().unwrap().push(inputs.clone());
+            async move {
+                ensure!(!inputs.contains(&13), "unlucky");
+                assert!(!inputs.contains(&14));
+                Ok(inputs.iter().map(|input| 2 * input).collect())
+            }
+        });
+        (call, seen)
+    }
+
+    #[tokio::test]
+    async fn jobs_share_calls_up_to_the_size_of_a_batch() {
+        let batches = Batches::new(3);
+        let ((call, seen), _jobs) = (doubling(&batches), [(); 5].map(|()| batches.start_job()));
+        let outputs = join_all((1..=5).map(|input| call.join(input))).await;
+        assert_eq!(outputs.into_iter().collect::<Result<Vec<_>>>().unwrap(), [2, 4, 6, 8, 10]);
+        assert_eq!(*seen.lock().unwrap(), [vec![1, 2, 3], vec![4, 5]]);
+    }
+
+    #[tokio::test]
+    async fn a_job_that_never_arrives_holds_up_no_other() {
+        let batches = Batches::new(3);
+        let ((call, _), _jobs) = (doubling(&batches), [(); 2].map(|()| batches.start_job()));
+        assert_eq!(call.join(4).await.unwrap(), 8);
+    }
+
+    #[tokio::test]
+    async fn only_the_job_at_fault_gets_an_error_or_a_panic() {
+        let batches = Batches::new(4);
+        let ((call, _), _jobs) = (doubling(&batches), [(); 4].map(|()| batches.start_job()));
+        let outputs = join_all([12, 13, 14, 15].map(|input| call.join(input))).await;
+        let outputs: Vec<_> = outputs.into_iter().map(|output| output.map_err(|error| error.to_string())).collect();
+        assert_eq!(outputs, [Ok(24), Err("unlucky".into()), Err("internal error".into()), Ok(30)]);
+        assert_eq!(*batches.working.borrow(), 4);
+    }
+}
