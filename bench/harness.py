@@ -80,6 +80,8 @@ class Deployment:
         command = [str(self.bench.binary), "worker", "--scanner-enabled", "false", *flags]
         self.workers += [subprocess.Popen(command, env=self.environment) for _ in range(count)]
         while self.value("SELECT count(*) FROM icepatrol.workers") < len(self.workers):
+            if any(worker.poll() is not None for worker in self.workers):
+                raise SystemExit("a worker has exited")
             time.sleep(0.05)
         time.sleep(0.3)
 

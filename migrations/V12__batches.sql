@@ -37,3 +37,9 @@ CREATE INDEX dropped_tables ON tables (table_id) WHERE dropped_at IS NOT NULL;
 CREATE INDEX unscanned_tables ON tables (catalog_id) WHERE location IS NULL AND dropped_at IS NULL;
 INSERT INTO reference_checks (table_id) SELECT table_id FROM tables WHERE format = 'iceberg' ON CONFLICT DO NOTHING;
 CREATE INDEX reference_checks_by_age ON reference_checks (coalesce(checked_at, '-infinity'));
+
+-- A scan writes dozens of these rows, while it holds the lock on their table's row. Checking each against that row took a
+-- tenth of its time in Postgres, so the trigger delete_table_rows stands in for the foreign keys.
+ALTER TABLE snapshots DROP CONSTRAINT snapshots_table_id_fkey;
+ALTER TABLE partitions DROP CONSTRAINT partitions_table_id_fkey;
+ALTER TABLE manifest_summaries DROP CONSTRAINT manifest_summaries_table_id_fkey;

@@ -43,8 +43,11 @@ impl Paths {
 
     /// Creates the mapping for a table found in `folder`. It is a moved copy unless its recorded location leads there.
     pub fn found_in(storage: &Storage, metadata: &Metadata, folder: &Location) -> Paths {
-        let root = storage.real(folder);
-        if let Some(paths) = Paths::in_place(storage, metadata).ok().filter(|paths| paths.root == root) {
+        let in_place = Paths::in_place(storage, metadata).ok();
+        // A folder that is the resolved location needs no resolving itself.
+        let is_resolved = in_place.as_ref().is_some_and(|paths| paths.root == *folder);
+        let root = if is_resolved { folder.clone() } else { storage.real(folder) };
+        if let Some(paths) = in_place.filter(|paths| paths.root == root) {
             return paths;
         }
         // The manifest lists show the earlier locations of a table that moved twice, or whose location was edited.

@@ -10,7 +10,7 @@ use super::metadata::{self, METADATA_LIMIT, Metadata};
 use super::mirror::Mirror;
 use super::paths::{DATA_PATHS, METADATA_PATH, Paths};
 use crate::fault::Mark;
-use crate::storage::{Location, Storage};
+use crate::storage::{Location, Storage, blocking};
 
 /// A table as of one metadata file. It is cheap to clone.
 #[derive(Clone)]
@@ -50,12 +50,12 @@ impl Table {
     }
 
     async fn read(storage: Storage, file: Location, folder: Option<Location>) -> Result<Table> {
-        let (own_storage, own_file) = (storage.clone(), file.clone());
-        let parse = move |content: Bytes| {
-            let fingerprint = fingerprint(&own_file, &content);
-            Ok(Table { fingerprint, ..Table::parse(own_storage, own_file, content, folder)? })
-        };
-        storage.read_and(&file, METADATA_LIMIT, parse).await?
+        let content = storage.read(&file, METADATA_LIMIT).await?;
+        let parsing = blocking::run(move || {
+            let fingerprint = fingerprint(&file, &content);
+            Ok(Table { fingerprint, ..Table::parse(storage, file, content, folder)? })
+        });
+        parsing.await?
     }
 
     fn parse(storage: Storage, file: Location, content: Bytes, folder: Option<Location>) -> Result<Table> {

@@ -93,13 +93,13 @@ impl ManifestCache {
 }
 
 pub fn encode(value: &impl Serialize) -> Result<String> {
-    // Creating a compressor takes longer than compressing a small table's summary.
+    // For a small summary, creating a compressor or its Huffman tables would take longer than the rest. Level -1 has none.
     thread_local!(static COMPRESSOR: RefCell<Option<Compressor<'static>>> = const { RefCell::new(None) });
     let bytes = postcard::to_allocvec(&(LAYOUT, value))?;
     let compressed = COMPRESSOR.with_borrow_mut(|compressor| match compressor {
         _ if bytes.len() > SMALL_BYTES => zstd::bulk::compress(&bytes, 1),
         Some(compressor) => compressor.compress(&bytes),
-        None => compressor.insert(Compressor::new(1)?).compress(&bytes),
+        None => compressor.insert(Compressor::new(-1)?).compress(&bytes),
     })?;
     Ok(BASE64_STANDARD.encode(compressed))
 }

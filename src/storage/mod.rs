@@ -1,6 +1,7 @@
 //! Reads, lists, writes and deletes files, on local disk and in object stores. Nothing here may depend on a table
 //! format, a catalog or Postgres: callers decide what is safe to delete.
 
+pub mod blocking;
 pub mod cloud;
 mod local;
 pub mod location;
@@ -77,25 +78,22 @@ impl Storage {
         Storage { buckets: Some(buckets) }
     }
 
+    pub fn is_local(&self) -> bool {
+        self.buckets.is_none()
+    }
+
+    /// Runs `steps`, which make several small requests. On a disk they share one blocking thread, since passing each to
+    /// a thread of its own costs more than the request. They must not wait for any other task.
+    pub async fn in_sequence<T: Send + 'static>(
+        &self,
+        steps: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        if self.is_local() { blocking::on_one_thread(steps).await? } else { steps.await }
+    }
+
     /// Reads a whole file. A file that is missing or over `limit` bytes is an error that is not retried.
     pub async fn read(&self, file: &Location, limit: u64) -> Result<Bytes> {
         self.read_if_present(file, limit).await?.ok_or_else(|| MissingFile::file(file).into())
-    }
-
-    /// Like [`Storage::read`], and then calls `parse` on a blocking thread: for a local file, on the one that read it.
-    pub async fn read_and<T: Send + 'static>(
-        &self,
-        file: &Location,
-        limit: u64,
-        parse: impl FnOnce(Bytes) -> T + Send + 'static,
-    ) -> Result<T> {
-        let Ok(Some(path)) = self.resolve_local(file) else {
-            let content = self.read(file, limit).await?;
-            return Ok(tokio::task::spawn_blocking(move || parse(content)).await?);
-        };
-        let reading = move || local::read(&path, ReadSize::Whole { limit }).map(|content| content.map(parse));
-        let parsed = tokio::task::spawn_blocking(reading).await?.with_context(|| format!("cannot read {file}"))?;
-        parsed.ok_or_else(|| MissingFile::file(file).into())
     }
 
     pub async fn read_if_present(&self, file: &Location, limit: u64) -> Result<Option<Bytes>> {
@@ -125,7 +123,7 @@ impl Storage {
     async fn fetch(&self, file: &Location, read_size: ReadSize) -> Result<Option<Bytes>> {
         let fetching = async {
             if let Some(path) = self.resolve_local(file)? {
-                return tokio::task::spawn_blocking(move || local::read(&path, read_size)).await?;
+                return blocking::run(move || local::read(&path, read_size)).await?;
             }
             let (store, path) = self.resolve_remote(file).await?;
             let fetched = match read_size {
@@ -187,7 +185,7 @@ impl Storage {
     pub async fn children_named(&self, folder: &Location, wanted: fn(&str) -> bool) -> Result<Children> {
         let listing = async {
             if let Some(path) = self.resolve_local(folder)? {
-                return tokio::task::spawn_blocking(move || local::children(&path, wanted)).await?;
+                return blocking::run(move || local::children(&path, wanted)).await?;
             }
             let (store, prefix) = self.resolve_remote(folder).await?;
             let listed = store.list_with_delimiter(Some(&prefix)).await.map_err(store_error)?;

@@ -12,12 +12,14 @@ BEGIN
     SELECT bool_or(t.uuid <> d.uuid OR t.uuid IS NULL AND EXISTS (
             SELECT FROM (SELECT dropped_at FROM tables WHERE catalog_id = t.catalog_id AND uuid = d.uuid OFFSET 0) twin
             WHERE dropped_at IS NOT NULL)),
-        array_agg(t.table_id) FILTER (WHERE f.fingerprint IS DISTINCT FROM md5(description::text))
-    INTO any_surprise, changed
-    FROM (SELECT table_id, catalog_id, uuid FROM tables WHERE table_id = ANY (ids) ORDER BY table_id FOR NO KEY UPDATE) t
+        array_agg(t.table_id) FILTER (WHERE (t.uuid, t.location, t.properties)
+            IS DISTINCT FROM (coalesce(d.uuid, t.uuid), description ->> 'location', description -> 'properties')),
+        array_agg(t.table_id) FILTER (
+            WHERE table_roots_of(description) <> ARRAY(SELECT root FROM table_roots r WHERE r.table_id = t.table_id ORDER BY root))
+    INTO any_surprise, changed, moved
+    FROM (SELECT * FROM tables WHERE table_id = ANY (ids) ORDER BY table_id FOR NO KEY UPDATE) t
     CROSS JOIN LATERAL (SELECT descriptions[array_position(ids, t.table_id)] AS description OFFSET 0) given
-    CROSS JOIN LATERAL (SELECT lower(description ->> 'uuid') AS uuid) d
-    LEFT JOIN LATERAL (SELECT fingerprint FROM findings WHERE table_id = t.table_id OFFSET 0) f ON true;
+    CROSS JOIN LATERAL (SELECT lower(description ->> 'uuid') AS uuid) d;
     IF any_surprise THEN
         FOR n IN 1 .. cardinality(ids) LOOP
             CONTINUE WHEN ids[n] IS NULL;
@@ -25,24 +27,16 @@ BEGIN
         END LOOP;
         ids := running_tables(of_jobs, leased);
         changed := ids;
+        moved := ARRAY(
+            SELECT id FROM unnest(ids, descriptions) b(id, description)
+            WHERE id IS NOT NULL AND table_roots_of(description) <> ARRAY(SELECT root FROM table_roots WHERE table_id = id ORDER BY root));
     END IF;
-    IF changed IS NULL THEN RETURN ids; END IF;
-
-    WITH described AS MATERIALIZED (
-        SELECT id, coalesce(lower(description ->> 'uuid'), t.uuid) AS uuid, description ->> 'location' AS location,
-            description -> 'properties' AS properties, t.stored, table_roots_of(description) AS roots
-        FROM unnest(ids, descriptions) d(id, description),
-            LATERAL (SELECT uuid, ROW(uuid, location, properties) AS stored FROM tables WHERE table_id = id OFFSET 0) t
-        WHERE id = ANY (changed)
-    ), updated AS (
-        UPDATE tables t SET (uuid, location, properties) = (SELECT uuid, location, properties FROM described WHERE id = t.table_id)
-        WHERE table_id = ANY (ARRAY(SELECT id FROM described WHERE stored IS DISTINCT FROM ROW(uuid, location, properties)))
-    ), outdated AS (
-        -- If the scan now fails or is cancelled, the findings describe another state than the table's row does.
-        UPDATE findings SET fingerprint = '' WHERE table_id = ANY (changed) AND fingerprint <> ''
-            AND table_id IN (SELECT id FROM described WHERE stored IS DISTINCT FROM ROW(uuid, location, properties))
-    )
-    SELECT array_agg(id) INTO moved FROM described WHERE roots <> ARRAY(SELECT root FROM table_roots WHERE table_id = id ORDER BY root);
+    IF changed IS NOT NULL THEN
+        UPDATE tables t SET (uuid, location, properties) = (
+            SELECT coalesce(lower(description ->> 'uuid'), t.uuid), description ->> 'location', description -> 'properties'
+            FROM (SELECT descriptions[array_position(ids, t.table_id)] AS description OFFSET 0) given)
+        WHERE table_id = ANY (changed);
+    END IF;
     IF moved IS NULL THEN RETURN ids; END IF;
 
     -- A table's snapshots may still hold files in a folder that it no longer writes to. The next deep scan finds out.
@@ -51,7 +45,7 @@ BEGIN
     SELECT table_id, root, false FROM former WHERE root <> ALL (table_roots_of(descriptions[array_position(ids, table_id)]));
     INSERT INTO table_roots SELECT id, unnest(table_roots_of(descriptions[array_position(ids, id)])) FROM unnest(moved) id;
     -- Nothing is known of what else the new folders hold, which makes the next scan deep.
-    UPDATE findings SET unrecognised_files = NULL, unrecognised_bytes = NULL, fingerprint = '' WHERE table_id = ANY (moved);
+    UPDATE findings SET unrecognised_files = NULL, unrecognised_bytes = NULL WHERE table_id = ANY (moved);
     FOR job IN
         SELECT j.* FROM unnest(of_jobs, ids, descriptions) d(of_job, id, description), LATERAL (SELECT * FROM jobs WHERE job_id = of_job OFFSET 0) j
         WHERE id = ANY (moved) AND jsonb_array_length(description -> 'roots') > 1

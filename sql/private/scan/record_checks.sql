@@ -10,9 +10,9 @@ BEGIN
         error = (SELECT deep_error FROM findings f WHERE f.table_id = t.table_id)
     WHERE table_id = ANY (of_tables);
     IF measured_by IS NULL THEN
-        outdated := awaited || ARRAY(
+        outdated := ARRAY(
             SELECT id FROM unnest(of_tables) id
-            WHERE id <> ALL (awaited) AND (
+            WHERE id = ANY (awaited) OR (
                 SELECT at >= scored_at AND at < rescore_at AND revision = (SELECT revision FROM deployment)
                     AND no_delete_reason IS NOT DISTINCT FROM (SELECT reason FROM no_delete_reasons r WHERE r.table_id = id)
                 FROM table_scores WHERE table_id = id) IS NOT TRUE);
@@ -29,7 +29,7 @@ BEGIN
     WHERE of_job IS NOT NULL OR id = ANY (awaited)
         OR (SELECT true FROM samples WHERE table_id = id AND sampled_at >= date_trunc('day', at, 'UTC') LIMIT 1) IS NULL;
 
-    IF outdated <> '{}' THEN CALL rescore(ARRAY(SELECT DISTINCT unnest(outdated) ORDER BY 1)); END IF;
+    IF outdated <> '{}' THEN CALL rescore(outdated); END IF;
     IF awaited <> '{}' THEN
         UPDATE plans p SET awaits_score = false, score_after = (SELECT score FROM table_scores s WHERE s.table_id = p.table_id)
         WHERE table_id = ANY (awaited) AND awaits_score;

@@ -7,8 +7,10 @@ BEGIN
     PERFORM require_keys((array_remove(updates, NULL))[1], '{total,added,removed}');
     IF extended <> '{}' THEN
         DELETE FROM manifest_summaries WHERE ctid = ANY (ARRAY(
-            SELECT (SELECT ctid FROM manifest_summaries WHERE table_id = id AND key = removed::uuid)
-            FROM unnest(of_tables, updates) b(id, u), jsonb_array_elements_text(nullif(u -> 'removed', 'null')) removed));
+            SELECT (SELECT ctid FROM manifest_summaries WHERE table_id = id AND key = replaced::uuid)
+            FROM unnest(of_tables, updates) b(id, u),
+                jsonb_array_elements_text((u -> 'removed') || jsonb_path_query_array(u, 'strict $.added[*][0]')) replaced
+            WHERE id = ANY (extended)));
         oversize := ARRAY(
             SELECT id FROM unnest(extended) id
             WHERE (SELECT sum(octet_length(summary)) FROM manifest_summaries WHERE table_id = id) > 33554432);
@@ -22,5 +24,5 @@ BEGIN
         INSERT INTO manifest_totals SELECT id, u ->> 'total' FROM kept
     )
     INSERT INTO manifest_summaries
-    SELECT id, (pair ->> 0)::uuid, pair ->> 1 FROM kept, jsonb_array_elements(u -> 'added') pair ON CONFLICT DO NOTHING;
+    SELECT id, (pair ->> 0)::uuid, pair ->> 1 FROM kept, jsonb_array_elements(u -> 'added') pair;
 END $$;

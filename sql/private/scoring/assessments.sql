@@ -14,7 +14,9 @@ FROM (
         f.delete_bytes, f.delete_records, f.equality_delete_files, f.manifests, f.packed_manifests, f.deep_scanned_at,
         f.orphan_min_age_days, f.orphan_files, f.orphan_bytes, f.spark_hazard, f.trino_hazard, f.read_only_reason,
         (SELECT reason FROM no_delete_reasons r WHERE r.table_id = t.table_id) AS no_delete_reason,
-        f.unsafe_reason,
+        f.unsafe_reason, CASE WHEN f.read_only_reason IS NOT NULL THEN f.mirror_of END AS mirror_of,
+        f.old_spec_data_files, f.old_spec_small_files, f.old_spec_files_with_deletes, f.old_spec_delete_files,
+        f.partitions_with_deletes_or_small_files,
         s.enabled, s.muted_kinds, s.small_file_ratio_good, s.small_file_ratio_warn, s.small_file_ratio_bad,
         s.snapshot_retention_days, s.snapshot_min_keep, s.snapshot_grace_days, s.manifest_ratio_warn,
         s.manifest_ratio_bad, s.orphan_ratio_warn, s.orphan_ratio_bad, s.deleted_ratio_warn, s.deleted_ratio_bad,
@@ -27,7 +29,7 @@ FROM (
         END AS rescan_tier,
         f.retention_error, f.engine_ref_expiry_at, s.stream_idle_days, s.keep_flink_checkpoints,
         h.snapshots, h.expirable_snapshots, h.oldest_snapshot_at, h.oldest_kept_at, h.old_kept_depth,
-        h.oldest_unprotected_at, h.days_to_next_crossing,
+        h.oldest_unprotected_at, h.days_to_next_crossing, h.has_sinks,
         f.mergeable_files::float8 / nullif(f.data_files, 0) AS fragmentation_value,
         CASE WHEN f.retention_error IS NULL THEN greatest(0, date_part('epoch', t.checked_at - h.oldest_unprotected_at) / 86400) END
             AS snapshots_value,
@@ -55,6 +57,7 @@ FROM (
             min(committed_at) FILTER (WHERE NOT protected) AS oldest_unprotected_at,
             min(committed_at) FILTER (WHERE protected OR NOT old) AS oldest_kept_at,
             max(depth) FILTER (WHERE old AND pinned_by IS NULL AND depth <= s.snapshot_min_keep) AS old_kept_depth,
+            bool_or(stream_committed_at IS NOT NULL OR last_checkpoint) AS has_sinks,
             -- The days until a snapshot next grows old or loses a protection, or one from the future has been committed.
             least(min(-age) FILTER (WHERE age < 0), min(s.snapshot_retention_days - age) FILTER (WHERE NOT old),
                 min(branch_retention_ms / 86400000.0::float8 - age) FILTER (WHERE branch_retention_ms / 86400000.0::float8 >= age),

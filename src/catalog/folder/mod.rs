@@ -6,7 +6,8 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
-use futures::StreamExt;
+use futures::TryStreamExt;
+use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 
 use self::commit::VERSION_HINT;
@@ -20,11 +21,13 @@ use crate::storage::location::file_name;
 use crate::storage::{self, Children, Location, Object, Storage};
 
 const CONCURRENT_LISTINGS: usize = 32;
+const LOCAL_VISITS_IN_A_ROW: usize = 16;
 /// How far below the source tables are looked for.
 const MAX_DEPTH: usize = 12;
 /// How far below a table other tables are looked for. Deeper folders there are nearly always its own data.
 const MAX_DEPTH_IN_TABLE: usize = 2;
 
+#[derive(Clone)]
 pub struct FolderCatalog {
     storage: Storage,
     root: Location,
@@ -179,19 +182,25 @@ impl Catalog for FolderCatalog {
         let (mut listing, mut found) = (Listing::default(), Vec::new());
         let (mut waiting, mut running) =
             (vec![Visit { path: vec![], levels_left: MAX_DEPTH }], FuturesUnordered::new());
+        let in_a_row = if self.storage.is_local() { LOCAL_VISITS_IN_A_ROW } else { 1 };
         loop {
-            let room = CONCURRENT_LISTINGS - running.len();
-            for visit in waiting.split_off(waiting.len().saturating_sub(room)) {
-                running.push(async move { (self.visit(&visit).await, visit.path) });
+            while running.len() < CONCURRENT_LISTINGS && !waiting.is_empty() {
+                let (catalog, visits) = (self.clone(), waiting.split_off(waiting.len().saturating_sub(in_a_row)));
+                running.push(self.storage.in_sequence(async move {
+                    let outcomes = join_all(visits.iter().map(|visit| catalog.visit(visit))).await;
+                    Ok(outcomes.into_iter().zip(visits).collect::<Vec<_>>())
+                }));
             }
-            match running.next().await {
-                Some((Ok((format, below)), path)) => {
-                    found.extend(format.map(|format| (path, format)));
-                    waiting.extend(below);
+            let Some(visited) = running.try_next().await? else { break };
+            for (outcome, Visit { path, .. }) in visited {
+                match outcome {
+                    Ok((format, below)) => {
+                        found.extend(format.map(|format| (path, format)));
+                        waiting.extend(below);
+                    }
+                    Err(error) if path.is_empty() => return Err(error),
+                    Err(error) => listing.failures.push(format!("{error:#}")),
                 }
-                Some((Err(error), path)) if path.is_empty() => return Err(error),
-                Some((Err(error), _)) => listing.failures.push(format!("{error:#}")),
-                None => break,
             }
         }
         // `t`, `t.lance` and `default/t` would share a name. The same one keeps it, whatever the order of listing.
@@ -212,11 +221,15 @@ impl Catalog for FolderCatalog {
 
     async fn load(&self, table: &TableRef) -> Result<Option<Table>> {
         let Some(folder) = self.folder_of(table)? else { return Ok(None) };
-        let loaded = match self.load_from(&folder).await {
-            // A writer that deletes old metadata files may have replaced this one since it was listed.
-            Err(error) if storage::is_missing(&error) => self.load_from(&folder).await?,
-            other => other?,
-        };
+        let catalog = self.clone();
+        let loading = self.storage.in_sequence(async move {
+            match catalog.load_from(&folder).await {
+                // A writer that deletes old metadata files may have replaced this one since it was listed.
+                Err(error) if storage::is_missing(&error) => catalog.load_from(&folder).await,
+                other => other,
+            }
+        });
+        let loaded = loading.await?;
         if loaded.is_none() {
             self.check_exists(&self.storage.children(&self.root).await?)?;
         }

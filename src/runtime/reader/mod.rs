@@ -5,7 +5,6 @@ mod counting;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use bytes::Bytes;
 use futures::StreamExt;
 use futures::future::Either;
 use futures::stream::{self, BoxStream};
@@ -25,7 +24,9 @@ pub const IN_FLIGHT: usize = 32;
 /// The size assumed for a file whose size is not known before it is fetched.
 const ASSUMED_BYTES: u64 = 256 << 10;
 /// A file up to this size is decoded at once, so a small table does not wait for a core behind a huge one.
-const SMALL_BYTES: usize = 16 << 10;
+const SMALL_BYTES: u64 = 16 << 10;
+/// How many such files one thread reads from a disk in a row.
+const SMALL_IN_A_ROW: usize = 16;
 
 #[derive(Clone)]
 pub struct ManifestReader {
@@ -129,16 +130,30 @@ impl ManifestReader {
         decode: impl Fn(&Manifest, usize) -> Result<T> + Send + Sync + 'static,
     ) -> BoxStream<'static, Result<T>> {
         let (reader, table, decode) = (self.clone(), table.clone(), Arc::new(decode));
-        overlapped(manifests.into_iter().enumerate().map(move |(position, listed)| {
-            let (reader, table, decode) = (reader.clone(), table.clone(), decode.clone());
-            async move {
-                let (path, bytes) = (listed.path.clone(), listed.bytes);
-                reader.read(&table, &path, bytes, move |file| decode(&Manifest::open(&listed, file)?, position)).await
+        let is_small = |listed: &ManifestRef| listed.bytes.is_some_and(|bytes| bytes.unsigned_abs() <= SMALL_BYTES);
+        let mut manifests = manifests.into_iter().enumerate().peekable();
+        let is_local = table.storage.is_local();
+        let groups = std::iter::from_fn(move || {
+            let mut group = vec![manifests.next()?];
+            while is_local && group.len() < SMALL_IN_A_ROW && is_small(&group[0].1) {
+                let Some(next) = manifests.next_if(|(_, listed)| is_small(listed)) else { break };
+                group.push(next);
             }
-        }))
+            Some(group)
+        });
+        let reads = groups.map(move |group| {
+            let files = group.into_iter().map(|(position, listed)| {
+                let (decode, path, bytes) = (decode.clone(), listed.path.clone(), listed.bytes);
+                (path, bytes, move |file: &[u8]| decode(&Manifest::open(&listed, file)?, position))
+            });
+            let (reader, table, files) = (reader.clone(), table.clone(), files.collect());
+            async move { reader.read_each(&table, files).await }
+        });
+        let flatten = |group: Result<Vec<_>>| stream::iter(group.unwrap_or_else(|error| vec![Err(error)]));
+        overlapped(reads).flat_map(flatten).boxed()
     }
 
-    /// Fetches one manifest or manifest list, and decodes it on a blocking thread. Errors of `decode` are permanent.
+    /// Fetches one manifest or manifest list, and decodes it. Errors of `decode` are permanent.
     pub async fn read<T: Send + 'static>(
         &self,
         table: &Table,
@@ -146,25 +161,45 @@ impl ManifestReader {
         bytes: Option<i64>,
         decode: impl FnOnce(&[u8]) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let file = table.paths.locate(recorded).permanent()?;
-        let claim = (bytes.map_or(ASSUMED_BYTES, i64::unsigned_abs) >> 10).clamp(1, self.max_permits);
-        let memory = self.memory.clone().acquire_many_owned(claim as u32).await?;
-        let if_small = move |content: Bytes| match content.len() <= SMALL_BYTES {
-            true => Either::Left(decode(&content)),
-            false => Either::Right((decode, content)),
-        };
-        let decoded = match table.storage.read_and(&file, MANIFEST_LIMIT, if_small).await? {
-            Either::Left(decoded) => decoded,
-            Either::Right((decode, content)) => {
-                let core = self.cores.clone().acquire_owned().await?;
-                let decoding = tokio::task::spawn_blocking(move || {
-                    let _held = (memory, core);
-                    decode(&content)
-                });
-                decoding.await?
+        self.read_each(table, vec![(recorded.to_owned(), bytes, decode)]).await?.remove(0)
+    }
+
+    /// Fetches and decodes files one after another. Each is given by its recorded path, its size and its decoder.
+    async fn read_each<T: Send + 'static>(
+        &self,
+        table: &Table,
+        files: Vec<(String, Option<i64>, impl FnOnce(&[u8]) -> Result<T> + Send + 'static)>,
+    ) -> Result<Vec<Result<T>>> {
+        let sizes = files.iter().map(|(_, bytes, _)| bytes.map_or(ASSUMED_BYTES, i64::unsigned_abs));
+        let claim = (sizes.sum::<u64>() >> 10).clamp(1, self.max_permits);
+        let memory = Arc::new(self.memory.clone().acquire_many_owned(claim as u32).await?);
+        let own_table = table.clone();
+        let fetching = table.storage.in_sequence(async move {
+            let mut fetched = Vec::new();
+            for (recorded, _, decode) in files {
+                let fetch = async {
+                    let file = own_table.paths.locate(&recorded).permanent()?;
+                    let content = own_table.storage.read(&file, MANIFEST_LIMIT).await?;
+                    let is_small = content.len() as u64 <= SMALL_BYTES;
+                    let decode = move || decode(&content).with_context(|| format!("cannot read {file}")).permanent();
+                    Ok(if is_small { Either::Left(decode()?) } else { Either::Right(decode) })
+                };
+                fetched.push(fetch.await);
             }
-        };
-        decoded.with_context(|| format!("cannot read {file}")).permanent()
+            Ok(fetched)
+        });
+        let mut results = Vec::new();
+        for file in fetching.await? {
+            results.push(match file {
+                Ok(Either::Left(decoded)) => Ok(decoded),
+                Ok(Either::Right(decode)) => {
+                    let held = (memory.clone(), self.cores.clone().acquire_owned().await?);
+                    tokio::task::spawn_blocking(move || (decode(), held).0).await?
+                }
+                Err(error) => Err(error),
+            });
+        }
+        Ok(results)
     }
 }
 

@@ -1,13 +1,11 @@
 -- The Spark command for compact_small_files, or NULL, and a sentence for the rationale.
 CREATE OR REPLACE FUNCTION spark_compaction(a assessments, OUT command text, OUT note text) LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    f findings := (SELECT x FROM findings x WHERE table_id = a.table_id);
 BEGIN
     -- Spark also takes any file of which many rows are deleted.
-    note := old_spec_note('Spark', f.old_spec_small_files + f.old_spec_files_with_deletes);
+    note := old_spec_note('Spark', a.old_spec_small_files + a.old_spec_files_with_deletes);
     IF note IS NOT NULL THEN RETURN; END IF;
     -- Without an upper limit, it would split large files as well, those of old specs too.
     command := spark_call(a, 'rewrite_data_files', format(
         'options => map(''target-file-size-bytes'', ''%s'', ''min-input-files'', ''%s''%s)', a.target_file_bytes,
-        a.min_input_files, CASE WHEN f.old_spec_data_files > 0 THEN format(', ''max-file-size-bytes'', ''%s''', 1::bigint << 60) END));
+        a.min_input_files, CASE WHEN a.old_spec_data_files > 0 THEN format(', ''max-file-size-bytes'', ''%s''', 1::bigint << 60) END));
 END $$;

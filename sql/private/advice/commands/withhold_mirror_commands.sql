@@ -1,11 +1,9 @@
 -- Removes the Spark and Trino commands from a table's advice if its Iceberg metadata only mirrors another format.
-CREATE OR REPLACE FUNCTION withhold_mirror_commands(a assessments, results advice[]) RETURNS advice[] LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION withhold_mirror_commands(source_format text, results advice[]) RETURNS advice[] LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    source_format text;
     r advice;
     edited advice[] := '{}';
 BEGIN
-    SELECT mirror_of INTO source_format FROM findings WHERE table_id = a.table_id AND a.read_only_reason IS NOT NULL;
     IF source_format IS NULL THEN RETURN results; END IF;
     FOREACH r IN ARRAY results LOOP
         IF num_nonnulls(r.spark_command, r.trino_command) > 0 THEN

@@ -38,7 +38,7 @@ BEGIN
 
     r.icepatrol_command := CASE WHEN a.unsafe_reason IS NULL THEN apply_command(a, r.kind) END;
     r.rationale := concat(r.rationale, ' No icepatrol command is given, because it would refuse: ' || a.unsafe_reason || '.');
-    sink := sink_broken_by_expiry(a, a.snapshot_retention_days, a.snapshot_min_keep);
+    IF a.has_sinks THEN sink := sink_broken_by_expiry(a, a.snapshot_retention_days, a.snapshot_min_keep); END IF;
     engine_hazard := CASE
         WHEN sink IS NOT NULL THEN 'remove snapshots that are needed to restart ' || sink
         -- A command may be run a day after it was given.
@@ -53,7 +53,9 @@ BEGIN
     r.spark_command := spark_call(a, 'expire_snapshots', format('older_than => %s, retain_last => %s',
         spark_timestamp(days_before(a.checked_at, a.snapshot_retention_days)), a.snapshot_min_keep));
     -- Trino counts its retention from when the command is run, which may be days later.
-    sink := sink_broken_by_expiry(a, least(a.snapshot_retention_days / 2, a.snapshot_retention_days - 1), trino_min_keep);
+    IF a.has_sinks THEN
+        sink := sink_broken_by_expiry(a, least(a.snapshot_retention_days / 2, a.snapshot_retention_days - 1), trino_min_keep);
+    END IF;
     IF sink IS NOT NULL THEN
         r.rationale := format('%s No Trino command is given: run a little later, it would remove snapshots that are '
             'needed to restart %s.', r.rationale, sink);
