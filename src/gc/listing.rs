@@ -15,10 +15,13 @@ use crate::iceberg::Table;
 use crate::iceberg::metadata::FileName;
 use crate::runtime::session::Session;
 use crate::storage::location::file_name;
-use crate::storage::{Location, Object, ObjectKind};
+use crate::storage::{Location, Object, ObjectKind, blocking};
 
 /// The folders that identify Lance, Delta Lake and Hudi tables.
 const OTHER_FORMATS: [&str; 3] = ["_versions", "_delta_log", ".hoodie"];
+
+/// A batch of more objects than this comes from a large table.
+const MANY_OBJECTS: usize = 1000;
 
 /// The class of a file that no Iceberg writer would have left.
 pub const UNRECOGNISED: &str = "unrecognised";
@@ -69,23 +72,15 @@ impl LocationListing {
         extent: Extent,
     ) -> Result<LocationListing> {
         let mut listing = LocationListing::default();
-        let (writers, jobs) = (WriterFolders::of(table), flink::Jobs::of(table));
+        let rules = Arc::new((WriterFolders::of(table), flink::Jobs::of(table)));
         for (folder, prefix) in extent.folders(table)? {
             let mut batches = table.storage.list(&folder).await?;
-            while let Some(mut objects) = batches.try_next().await? {
-                objects.retain(|object| !object.path.ends_with("_$folder$"));
-                let mut path_class = Vec::with_capacity(objects.len());
-                for object in &mut objects {
-                    object.path.insert_str(0, &prefix);
-                    listing.note(object);
-                    path_class.push(if jobs.may_need(&object.path) {
-                        listing.flink_manifests.push(object.clone());
-                        Some("flink")
-                    } else {
-                        (!writers.recognise(&object.path)).then_some(UNRECOGNISED)
-                    });
-                }
-                session.append_for_probe("listed_files", columns(&objects, path_class, cutoff)).await?;
+            while let Some(objects) = batches.try_next().await? {
+                let (rules, prefix, is_large) = (rules.clone(), prefix.clone(), objects.len() > MANY_OBJECTS);
+                let add = move || (listing.add(objects, &prefix, &rules, cutoff), listing);
+                let columns;
+                (columns, listing) = if is_large { blocking::run_low_priority(add).await? } else { add() };
+                session.append_for_probe("listed_files", columns).await?;
             }
         }
         // The table's own metadata may be in a folder such as `custom/metadata`, which is not a nested table.
@@ -93,6 +88,29 @@ impl LocationListing {
             listing.nested.retain(|folder| iceberg_folder(&own) != Some(folder));
         }
         Ok(listing)
+    }
+
+    /// Notes a batch of objects, whose paths lack `prefix`, and returns them as the columns of `listed_files`.
+    fn add(
+        &mut self,
+        mut objects: Vec<Object>,
+        prefix: &str,
+        (writers, jobs): &(WriterFolders, flink::Jobs),
+        cutoff: DateTime<Utc>,
+    ) -> Vec<ArrayRef> {
+        objects.retain(|object| !object.path.ends_with("_$folder$"));
+        let mut path_class = Vec::with_capacity(objects.len());
+        for object in &mut objects {
+            object.path.insert_str(0, prefix);
+            self.note(object);
+            path_class.push(if jobs.may_need(&object.path) {
+                self.flink_manifests.push(object.clone());
+                Some("flink")
+            } else {
+                (!writers.recognise(&object.path)).then_some(UNRECOGNISED)
+            });
+        }
+        columns(&objects, path_class, cutoff)
     }
 
     fn note(&mut self, object: &Object) {

@@ -42,8 +42,11 @@ impl WriterFolders {
         let Some(rest) = (if data.is_empty() { Some(folder) } else { below(data, folder) }) else {
             return data == folder;
         };
-        let names: Vec<&str> = rest.split('/').collect();
-        rest.is_empty() || self.has_free_layout || without_hash(&names).iter().all(|name| name.contains('='))
+        let is_partition = |name: &str| name.contains('=');
+        rest.is_empty()
+            || self.has_free_layout
+            || rest.split('/').all(is_partition)
+            || without_hash(&rest.split('/').collect::<Vec<_>>()).iter().copied().all(is_partition)
     }
 }
 

@@ -13,6 +13,8 @@ use duckdb::{Config, Connection, InterruptHandle};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
+use crate::storage::blocking;
+
 /// How many appended rows are buffered before they are written to DuckDB.
 const PENDING_ROWS: usize = 65_536;
 /// Sessions with more rows than this query one at a time, so that each has the memory that its joins need.
@@ -189,9 +191,11 @@ impl Session {
             None => spawn_blocking(move || database.begin()).await??,
         };
         let mut interrupter = Interrupter(Some(connection.interrupt_handle()));
-        let working =
-            spawn_blocking(move || (flush(&connection, pending).and_then(|()| Ok(work(&connection)?)), connection));
-        let (result, connection) = working.await?;
+        let working = move || (flush(&connection, pending).and_then(|()| Ok(work(&connection)?)), connection);
+        let (result, connection) = match self.rows > FEW_ROWS {
+            true => blocking::run_low_priority(working).await?,
+            false => blocking::run(working).await?,
+        };
         (interrupter.0, self.connection) = (None, Some(connection));
         result.context("DuckDB could not analyse the table")
     }

@@ -17,11 +17,13 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use tokio::sync::mpsc;
 
-use super::{Children, LISTING_BATCH, Object, ObjectKind, ReadSize, known_time, too_large};
+use super::{Children, LISTING_BATCH, Object, ObjectKind, ReadSize, blocking, known_time, too_large};
 use crate::fault::Mark;
 
 /// How many threads list one table. With a cold cache they mostly wait for the disk.
 const LISTING_THREADS: usize = 4;
+/// A level of more folders than this belongs to a large table.
+const MANY_FOLDERS: usize = 100;
 
 pub fn read(path: &Path, read_size: ReadSize) -> Result<Option<Bytes>> {
     let Some((file, size)) = open(path)? else { return Ok(None) };
@@ -76,11 +78,22 @@ pub fn walk(root: PathBuf) -> BoxStream<'static, Result<Vec<Object>>> {
         while !level.is_empty() {
             let next = AtomicUsize::new(0);
             let work = || walk_level(&root, std::iter::from_fn(|| level.get(next.fetch_add(1, Relaxed))), &sender);
+            let threads = LISTING_THREADS.min(level.len() / 4);
+            if threads < 2 {
+                level = work()?;
+                continue;
+            }
             let found: Vec<Vec<String>> = thread::scope(|scope| {
-                let threads: Vec<_> = (1..LISTING_THREADS.min(level.len() / 4)).map(|_| scope.spawn(work)).collect();
+                let on_own_thread = || {
+                    if level.len() > MANY_FOLDERS {
+                        blocking::lower_priority();
+                    }
+                    work()
+                };
+                let threads: Vec<_> = (0..threads).map(|_| scope.spawn(on_own_thread)).collect();
                 let joined =
                     threads.into_iter().map(|handle| handle.join().unwrap_or_else(|panic| resume_unwind(panic)));
-                std::iter::once(work()).chain(joined).collect::<Result<_>>()
+                joined.collect::<Result<_>>()
             })?;
             level = found.concat();
         }

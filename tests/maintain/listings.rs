@@ -40,7 +40,8 @@ async fn a_listing_serves_the_requests_made_before_it_began_and_no_later_one() {
     let job = env.value(claim).await["jobs"][0]["job_id"].clone();
     env.exec(&format!("{apply} > 2")).await;
     env.exec(&format!("SELECT icepatrol_private.finish_discovery({job}, 1, '[]', '{{}}', NULL)")).await;
-    let states = format!("SELECT state FROM icepatrol.jobs WHERE kind = 'discover' AND job_id >= {job} ORDER BY job_id");
+    let states =
+        format!("SELECT state FROM icepatrol.jobs WHERE kind = 'discover' AND job_id >= {job} ORDER BY job_id");
     assert_eq!(env.column(&states).await, ["succeeded", "skipped", "queued", "queued", "queued"]);
     env.ok(&["worker", "--drain", "--allow-apply"]).await;
     assert_eq!([env.value(LISTINGS).await, env.value(ORPHANS).await], [3, 0]);

@@ -18,8 +18,10 @@ async fn scanned(count: usize) -> Env {
 
 async fn queue(env: &Env, priority: u8) {
     let jobs = "INSERT INTO icepatrol_private.jobs (kind, catalog_id, table_id, tier, priority)";
-    env.exec(&format!("{jobs} SELECT 'scan', catalog_id, table_id, 'deep', {priority} FROM icepatrol_private.tables ORDER BY table_id"))
-        .await;
+    env.exec(&format!(
+        "{jobs} SELECT 'scan', catalog_id, table_id, 'deep', {priority} FROM icepatrol_private.tables ORDER BY table_id"
+    ))
+    .await;
 }
 
 async fn claim(env: &Env, at_most: usize) -> Vec<Value> {
@@ -37,7 +39,8 @@ async fn a_claim_takes_one_job_of_each_table_and_leaves_room_for_scan_now() {
     assert_eq!(claim(&env, 99).await.len(), 1);
     assert_eq!(env.value("SELECT running_jobs FROM icepatrol.scan_status").await, 16);
 
-    env.exec("DELETE FROM icepatrol_private.jobs; SELECT icepatrol.set_policy(NULL, 'max_concurrent_jobs', '999')").await;
+    env.exec("DELETE FROM icepatrol_private.jobs; SELECT icepatrol.set_policy(NULL, 'max_concurrent_jobs', '999')")
+        .await;
     queue(&env, 0).await;
     queue(&env, 0).await;
     assert_eq!([claim(&env, 99).await.len(), claim(&env, 99).await.len()], [20, 0]);
@@ -58,7 +61,8 @@ async fn a_lost_lease_takes_only_its_own_job_out_of_a_batch() {
     queue(&env, 0).await;
     let jobs: Vec<String> = claim(&env, 2).await.iter().map(|job| job["job_id"].to_string()).collect();
     // A table without a description is gone.
-    env.exec(&format!("SELECT icepatrol_private.begin_scans('{{{}}}', '{{0,1}}', '{{NULL,NULL}}')", jobs.join(","))).await;
+    env.exec(&format!("SELECT icepatrol_private.begin_scans('{{{}}}', '{{0,1}}', '{{NULL,NULL}}')", jobs.join(",")))
+        .await;
     assert_eq!(env.column(STATES).await, ["running", "skipped"]);
     assert_eq!(env.column("SELECT table_name FROM icepatrol.table_health").await, ["t0"]);
 }
@@ -79,7 +83,8 @@ async fn a_batch_finds_in_each_table_what_a_scan_of_it_alone_does() {
     std::fs::rename(live.path(), together.dir().join("lake/t2/data/part=0").join(live.file_name())).unwrap();
     // Another has an orphan where t3 has a nested table.
     std::fs::create_dir_all(together.path("lake/t7/inner")).unwrap();
-    std::fs::rename(together.path("lake/t7/data/stray-0.parquet"), together.path("lake/t7/inner/stray.parquet")).unwrap();
+    std::fs::rename(together.path("lake/t7/data/stray-0.parquet"), together.path("lake/t7/inner/stray.parquet"))
+        .unwrap();
 
     together.ok(&["scan", &together.path("lake"), "--deep"]).await;
     alone.ok(&["scan", &together.path("lake"), "--deep", "--concurrency", "1"]).await;

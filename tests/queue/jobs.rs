@@ -25,7 +25,12 @@ async fn three_queued() -> Env {
 }
 
 async fn claim(env: &Env) -> Option<String> {
-    Some(env.value(CLAIM).await["jobs"][0]["table"]["full_name"].as_str()?.trim_start_matches("lake.default.").to_owned())
+    Some(
+        env.value(CLAIM).await["jobs"][0]["table"]["full_name"]
+            .as_str()?
+            .trim_start_matches("lake.default.")
+            .to_owned(),
+    )
 }
 
 async fn states(env: &Env, table: &str) -> Vec<Value> {

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::process::{as_login, sql};
 use crate::support::Env;
+use crate::support::process::{as_login, sql};
 use crate::support::shapes::{aged, fragmented};
 
 const T: &str = "lake.default.t";
@@ -142,7 +142,8 @@ async fn growth_is_judged_from_the_first_scan_but_not_for_a_young_table() {
 #[tokio::test]
 async fn the_feed_ranks_what_each_login_sees_without_gaps() {
     let env = Env::new().await;
-    let shape = |n: u32| json!({"commits": [{"files": 5 + n % 4}, {"files": n % 3 * 3 + 1, "mib": 300}], "strays": [n * 40]});
+    let shape =
+        |n: u32| json!({"commits": [{"files": 5 + n % 4}, {"files": n % 3 * 3 + 1, "mib": 300}], "strays": [n * 40]});
     env.write((0..12).map(|n| (format!("w{}/t{n}", n % 2), shape(n))).collect()).await;
     for name in ["w0", "w1"] {
         env.ok(&["catalog", "add", name, &env.path(&format!("lake/{name}")), "--workspace", name]).await;
@@ -168,7 +169,8 @@ async fn the_feed_ranks_what_each_login_sees_without_gaps() {
         counts.push(answer.strip_suffix(" 2 true").expect(&answer).parse::<u32>().unwrap());
     }
     assert!(counts[0] > counts[1] && counts[1] > 3, "{counts:?}");
-    let last = env.row("SELECT full_name, kind, rank FROM icepatrol.recommendation_feed ORDER BY rank DESC LIMIT 1").await;
+    let last =
+        env.row("SELECT full_name, kind, rank FROM icepatrol.recommendation_feed ORDER BY rank DESC LIMIT 1").await;
     let alone = env.advice(last["full_name"].as_str().unwrap(), last["kind"].as_str().unwrap()).await.unwrap();
     assert_eq!(alone["rank"], counts[0]);
 }

@@ -45,7 +45,8 @@ async fn nothing_changes_before_the_time_that_scoring_foresaw() {
     branched["refs"] = json!({"dev": {"at": 7, "type": "branch", "max-snapshot-age-ms": 11 * 86_400_000}});
     let mut streamed = aged(&[29.9, 29.8, 29.5, 6.0, 5.0, 4.0, 3.0, 2.0, 1.0]);
     streamed["commits"][2]["summary"] = json!({"flink.job-id": "a1", "flink.max-committed-checkpoint-id": "3"});
-    let grown = |born: f64| json!({"commits": [{"files": 1, "mib": 300, "days": born}, {"files": 9, "mib": 300, "days": 25}]});
+    let grown =
+        |born: f64| json!({"commits": [{"files": 1, "mib": 300, "days": born}, {"files": 9, "mib": 300, "days": 25}]});
     env.scan(json!({
         "young": aged(&[6.9, 6.0, 5.5, 3.0, 2.0, 1.0, 0.5, 0.1]), "old": aged(&[20.8; 6]), "future": aged(&[-1.0; 6]),
         "branched": branched, "streamed": streamed, "grown": grown(29.0), "growing": grown(31.0), "quiet": fragmented(),

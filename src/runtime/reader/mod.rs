@@ -17,9 +17,9 @@ use crate::iceberg::Table;
 use crate::iceberg::manifest::Manifest;
 use crate::iceberg::manifest_list::{self, MANIFEST_LIMIT, ManifestRef};
 use crate::iceberg::metadata::Snapshot;
+use crate::storage::blocking;
 
-/// How many files one scan reads at a time. The memory and core semaphores are fair, so a small scan waits behind no
-/// more than this many files of a huge one.
+/// How many reads one scan makes at a time. The semaphores are fair, so a scan waits behind no more of another's.
 pub const IN_FLIGHT: usize = 32;
 /// The size assumed for a file whose size is not known before it is fetched.
 const ASSUMED_BYTES: u64 = 256 << 10;
@@ -32,6 +32,8 @@ const SMALL_IN_A_ROW: usize = 16;
 pub struct ManifestReader {
     /// One permit for each KiB of a file as stored.
     memory: Arc<Semaphore>,
+    /// The same for reads of up to [`ASSUMED_BYTES`], which so never queue behind a huge table's manifests.
+    small_memory: Arc<Semaphore>,
     /// The most permits that one file takes, so that even a huge file can be read, with others beside it.
     max_permits: u64,
     cores: Arc<Semaphore>,
@@ -50,6 +52,7 @@ impl ManifestReader {
         let permits = (memory_bytes >> 10).clamp(2, u32::MAX.into());
         ManifestReader {
             memory: Semaphore::new(permits as usize).into(),
+            small_memory: Semaphore::new(permits.div_ceil(2) as usize).into(),
             max_permits: permits / 2,
             cores: Semaphore::new(super::cores()).into(),
             counts: Arc::default(),
@@ -171,8 +174,10 @@ impl ManifestReader {
         files: Vec<(String, Option<i64>, impl FnOnce(&[u8]) -> Result<T> + Send + 'static)>,
     ) -> Result<Vec<Result<T>>> {
         let sizes = files.iter().map(|(_, bytes, _)| bytes.map_or(ASSUMED_BYTES, i64::unsigned_abs));
-        let claim = (sizes.sum::<u64>() >> 10).clamp(1, self.max_permits);
-        let memory = Arc::new(self.memory.clone().acquire_many_owned(claim as u32).await?);
+        let total = sizes.sum::<u64>();
+        let claim = (total >> 10).clamp(1, self.max_permits);
+        let share = if total <= ASSUMED_BYTES { &self.small_memory } else { &self.memory };
+        let memory = Arc::new(share.clone().acquire_many_owned(claim as u32).await?);
         let own_table = table.clone();
         let fetching = table.storage.in_sequence(async move {
             let mut fetched = Vec::new();
@@ -194,7 +199,7 @@ impl ManifestReader {
                 Ok(Either::Left(decoded)) => Ok(decoded),
                 Ok(Either::Right(decode)) => {
                     let held = (memory.clone(), self.cores.clone().acquire_owned().await?);
-                    tokio::task::spawn_blocking(move || (decode(), held).0).await?
+                    blocking::run_low_priority(move || (decode(), held).0).await?
                 }
                 Err(error) => Err(error),
             });
