@@ -28,9 +28,10 @@ def small_tables(bench: Bench) -> None:
             check_equal("PyIceberg", deployed.totals(), theirs)
             unchanged = deployed.value("SELECT count(*) FROM icepatrol.jobs WHERE note = 'unchanged'")
             check_equal("the unchanged tables", unchanged, 1_000)
-    seconds = statistics.median(run[0] for run in runs)
+    their_seconds, first, again = zip(*runs, strict=True)
+    seconds = statistics.median(their_seconds)
     report("PyIceberg on 1,000 tables, on every core", f"{seconds:.1f} s")
-    for what, scans, target in [("first scan", [run[1] for run in runs], 5), ("unchanged", [run[2] for run in runs], 20)]:
+    for what, scans, target in [("first scan", first, 5), ("unchanged", again, 20)]:
         scan = sorted(scans, key=lambda scan: scan.seconds)[1]
         ratio = seconds / scan.seconds
         report(what, f"{profile(scan)} = {ratio:.1f}x", f"{target}x", ratio >= target)
@@ -142,7 +143,8 @@ def scan_now(bench: Bench) -> None:
         # Deep scans of the same catalog. It takes 40,000 for over 10,000 to be waiting throughout.
         deployed.connection.execute(
             """INSERT INTO icepatrol_private.jobs (kind, catalog_id, table_id, priority, tier)
-               SELECT 'scan', catalog_id, table_id, 2, 'deep' FROM generate_series(1, 50) round, icepatrol_private.tables
+               SELECT 'scan', catalog_id, table_id, 2, 'deep'
+               FROM generate_series(1, 50) round, icepatrol_private.tables
                WHERE table_name >= 't00200' ORDER BY round; NOTIFY icepatrol_wake"""
         )
         start_delay(deployed, "behind 10,000 jobs")

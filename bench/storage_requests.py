@@ -1,4 +1,4 @@
-"""Counts the storage requests of each kind of scan and of each operation, on one table that PyIceberg wrote to MinIO."""
+"""Counts the storage requests of each kind of scan and operation, on a table that PyIceberg wrote to MinIO."""
 
 import os
 import tempfile

@@ -6,6 +6,7 @@ use crate::support::Env;
 
 const LISTINGS: &str = "SELECT count(*) FROM icepatrol.jobs WHERE kind = 'discover' AND attempt > 0";
 const PLAN_EACH: &str = "SELECT icepatrol.plan_maintenance(full_name, 'cleanup_orphans') FROM icepatrol.table_health";
+const CLAIM: &str = "SELECT icepatrol_private.claim_jobs('w', '1 hour', '{discover}', NULL, NULL, NULL, false, 1, 1)";
 const ORPHANS: &str = "SELECT sum(orphan_files) FROM icepatrol.table_health";
 
 /// Five scanned tables with three orphans each, and no job left.
@@ -36,8 +37,7 @@ async fn a_listing_serves_the_requests_made_before_it_began_and_no_later_one() {
 
     let apply = "SELECT icepatrol.apply_plan(plan_id) FROM icepatrol.plans WHERE plan_id";
     env.exec(&format!("{apply} <= 2")).await;
-    let claim = "SELECT icepatrol_private.claim_jobs('w', '1 hour', '{discover}', NULL, NULL, NULL, false, 1, 1)";
-    let job = env.value(claim).await["jobs"][0]["job_id"].clone();
+    let job = env.value(CLAIM).await["jobs"][0]["job_id"].clone();
     env.exec(&format!("{apply} > 2")).await;
     env.exec(&format!("SELECT icepatrol_private.finish_discovery({job}, 1, '[]', '{{}}', NULL)")).await;
     let states =
@@ -45,6 +45,15 @@ async fn a_listing_serves_the_requests_made_before_it_began_and_no_later_one() {
     assert_eq!(env.column(&states).await, ["succeeded", "skipped", "queued", "queued", "queued"]);
     env.ok(&["worker", "--drain", "--allow-apply"]).await;
     assert_eq!([env.value(LISTINGS).await, env.value(ORPHANS).await], [3, 0]);
+}
+
+#[tokio::test]
+async fn a_listing_that_failed_in_part_serves_no_other_request() {
+    let env = with_orphans().await;
+    env.exec(PLAN_EACH).await;
+    let job = env.value(CLAIM).await["jobs"][0]["job_id"].clone();
+    env.exec(&format!("SELECT icepatrol_private.finish_discovery({job}, 1, '[]', '{{}}', 'db: 403')")).await;
+    assert_eq!(env.value("SELECT count(*) FROM icepatrol.jobs WHERE kind = 'discover' AND state = 'queued'").await, 4);
 }
 
 #[tokio::test]
@@ -56,7 +65,11 @@ async fn an_orphan_removal_leaves_the_figures_that_a_deep_scan_would_find() {
     std::fs::hard_link(env.path("lake/t0/data/stray-0.parquet"), env.path("lake/t0/data/later.parquet")).unwrap();
     std::fs::remove_file(env.path("lake/t1/data/stray-0.parquet")).unwrap();
     env.exec("SELECT icepatrol.apply_plan(plan_id) FROM icepatrol.plans").await;
+    // What another job has recorded of a table must outlast that table's apply.
+    env.exec("INSERT INTO icepatrol_private.external_references VALUES (3, 'file:///imported/', false)").await;
+    env.exec("UPDATE icepatrol_private.reference_checks SET checked_at = now()").await;
     env.ok(&["worker", "--drain", "--allow-apply"]).await;
+    assert_eq!(env.column("SELECT folder FROM icepatrol_private.external_references").await, ["file:///imported/"]);
     let scans = "SELECT note FROM icepatrol.jobs WHERE kind = 'scan' ORDER BY full_name";
     assert_eq!(env.column(scans).await, ["unchanged", "deep", "unchanged", "unchanged", "unchanged"]);
 

@@ -16,9 +16,9 @@ BEGIN
     UPDATE catalogs SET discovered_at = now(), error = failures, failed_at = NULL WHERE catalog_id = job.catalog_id;
     SELECT count(*) INTO total FROM tables WHERE catalog_id = job.catalog_id AND dropped_at IS NULL;
     CALL end_job(of_job, 'succeeded', human_count(total, 'table'), failures);
-    -- This listing began after these were asked for, so it serves their plans too.
+    -- This listing began after these were asked for, so it serves their plans too, unless a part of it failed.
     UPDATE jobs SET state = 'skipped', note = format('job %s listed it', of_job), finished_at = clock_timestamp()
-    WHERE job_id = ANY (ARRAY(
+    WHERE failures IS NULL AND job_id = ANY (ARRAY(
         SELECT job_id FROM jobs
         WHERE kind = 'discover' AND catalog_id = job.catalog_id AND state = 'queued' AND prefix IS NULL AND run_at < job.started_at
         FOR UPDATE SKIP LOCKED));
@@ -33,6 +33,7 @@ BEGIN
                 AND (NOT any_disabled OR (SELECT enabled FROM table_settings s WHERE s.table_id = t.table_id))
             ORDER BY greatest(t.checked_at, t.failed_at) NULLS FIRST, table_id), job.tier, job.priority, job.request_id);
     END IF;
+    NOTIFY icepatrol_wake;
     RETURN true;
 END $$;
 CALL grant_to('worker', 'EXECUTE ON FUNCTION finish_discovery');

@@ -19,7 +19,7 @@ BEGIN
         AND NOT is_paused(NULL, ARRAY['', quote_part(name) || '.'])
         AND NOT EXISTS (
             SELECT FROM jobs j WHERE request_id = of_request AND kind = 'discover' AND j.catalog_id = c.catalog_id
-                AND (state = 'queued' OR state IN ('succeeded', 'skipped') AND c.failed_at IS NULL AND queued_at > now() - interval '15 minutes'))
+                AND (state = 'queued' OR state IN ('succeeded', 'skipped') AND c.error IS NULL AND queued_at > now() - interval '15 minutes'))
         AND (of_request IS NOT NULL OR NOT EXISTS (
             SELECT FROM jobs j WHERE kind = 'discover' AND j.catalog_id = c.catalog_id AND state = 'queued'
                 AND prefix IS NULL AND request_id IS NULL));

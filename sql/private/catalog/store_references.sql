@@ -1,6 +1,6 @@
 -- Stores the folders outside their locations in which some tables use files. The arrays after `by_jobs` run in parallel. A
 -- report is the JSON of `ExternalReferences` in src/record/sample.rs, and a base revision is the revision of
--- reference_checks that it extends, or NULL.
+-- reference_checks that it extends, or NULL for the current one. A report on any other revision only adds folders.
 CREATE OR REPLACE PROCEDURE store_references(
     by_jobs bigint[], of_tables bigint[], reports jsonb[], base_revisions bigint[], load_times timestamptz[]
 ) LANGUAGE plpgsql

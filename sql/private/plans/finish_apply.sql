@@ -21,7 +21,10 @@ BEGIN
     END IF;
     IF orphans_left IS NOT NULL THEN
         CALL store_deep_facts(ARRAY[of_job], ARRAY[job.table_id],
-            ARRAY[orphans_left || jsonb_build_object('orphan_min_age_days', min_age_days)], ARRAY[references_report]);
+            ARRAY[orphans_left || jsonb_build_object('orphan_min_age_days', min_age_days)], NULL);
+        -- The report is older than the deletes, and another job may have read the table since. So it extends no revision,
+        -- and can only add folders.
+        CALL store_references(ARRAY[of_job], ARRAY[job.table_id], ARRAY[references_report], '{-1}', NULL);
     END IF;
     CALL end_plan(job, CASE WHEN cause IS NULL THEN 'applied' ELSE 'partial' END, cause, done);
     IF final_error IS NOT NULL OR pause_reason IS NOT NULL THEN

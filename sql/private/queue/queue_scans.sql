@@ -17,7 +17,7 @@ BEGIN
             LIMIT 1 FOR UPDATE SKIP LOCKED) AS waiting
         FROM unnest(table_ids) id
     ), taken_over AS (
-        UPDATE jobs SET request_id = of_request, priority = of_priority, max_attempts = attempt + 5, run_at = due,
+        UPDATE jobs SET request_id = of_request, priority = of_priority, max_attempts = attempt + 5, lost_leases = 0, run_at = due,
             tier = CASE tier WHEN 'deep' THEN tier ELSE of_tier END
         FROM wanted WHERE job_id = waiting AND of_request IS NOT NULL
     ), deepened AS (

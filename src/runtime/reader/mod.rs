@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use futures::StreamExt;
+use futures::executor::block_on;
 use futures::future::Either;
 use futures::stream::{self, BoxStream};
 use tokio::sync::Semaphore;
+use tokio::task::unconstrained;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::counting::CountCache;
@@ -37,6 +39,8 @@ pub struct ManifestReader {
     /// The most permits that one file takes, so that even a huge file can be read, with others beside it.
     max_permits: u64,
     cores: Arc<Semaphore>,
+    /// Limits the small files that are decoded at a time, since even one of those may inflate to many megabytes.
+    small_decoders: Arc<Semaphore>,
     counts: Arc<CountCache>,
 }
 
@@ -55,6 +59,7 @@ impl ManifestReader {
             small_memory: Semaphore::new(permits.div_ceil(2) as usize).into(),
             max_permits: permits / 2,
             cores: Semaphore::new(super::cores()).into(),
+            small_decoders: Semaphore::new(2 * super::cores()).into(),
             counts: Arc::default(),
         }
     }
@@ -178,7 +183,7 @@ impl ManifestReader {
         let claim = (total >> 10).clamp(1, self.max_permits);
         let share = if total <= ASSUMED_BYTES { &self.small_memory } else { &self.memory };
         let memory = Arc::new(share.clone().acquire_many_owned(claim as u32).await?);
-        let own_table = table.clone();
+        let (own_table, small_decoders) = (table.clone(), self.small_decoders.clone());
         let fetching = table.storage.in_sequence(async move {
             let mut fetched = Vec::new();
             for (recorded, _, decode) in files {
@@ -187,7 +192,16 @@ impl ManifestReader {
                     let content = own_table.storage.read(&file, MANIFEST_LIMIT).await?;
                     let is_small = content.len() as u64 <= SMALL_BYTES;
                     let decode = move || decode(&content).with_context(|| format!("cannot read {file}")).permanent();
-                    Ok(if is_small { Either::Left(decode()?) } else { Either::Right(decode) })
+                    if !is_small {
+                        return Ok(Either::Right(decode));
+                    }
+                    let decoders = small_decoders.clone();
+                    // Only a running thread holds a permit, so those that wait for one cannot starve it of a thread.
+                    let decoding = blocking::run(move || {
+                        let _permit = block_on(unconstrained(decoders.acquire()))?;
+                        decode()
+                    });
+                    decoding.await?.map(Either::Left)
                 };
                 fetched.push(fetch.await);
             }
