@@ -6,6 +6,7 @@
 FOLDER keeps the generated tables between runs. `make bench` starts the services that this needs.
 """
 
+import importlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +15,6 @@ import compaction
 import database
 import equality
 import fleet
-import lance_appends
 import large
 import storage_requests
 import streaming
@@ -39,7 +39,8 @@ ROWS: dict[str, Callable[[Bench], None]] = {
     "latency": fleet.slow_storage,
     "scan-now": fleet.scan_now,
     "mixed": fleet.beside_a_huge_table,
-    "lance": lance_appends.against_pylance,
+    # Imported only now, since a process that has loaded pylance must not fork.
+    "lance": lambda bench: importlib.import_module("lance_appends").against_pylance(bench),
     "requests": storage_requests.count,
     "views": database.views,
     "queue": database.queue,

@@ -55,6 +55,11 @@ impl Db {
         bail!("cannot connect to the database at {place}: {cause}. Check --database-url or ICEPATROL_DATABASE_URL")
     }
 
+    /// The same connections, with calls that are given up after `time_limit`.
+    pub fn with_time_limit(&self, time_limit: Duration) -> Db {
+        Db { pool: self.pool.clone(), time_limit: Some(time_limit) }
+    }
+
     /// The same database through connections of its own, whose calls are given up after `time_limit`.
     pub fn separate(&self, max_connections: u32, time_limit: Duration) -> Db {
         Db { pool: pool((*self.pool.connect_options()).clone(), max_connections), time_limit: Some(time_limit) }

@@ -13,6 +13,8 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 /// The longest that a job waits for others to join its batch.
 const MAX_WAIT: Duration = Duration::from_millis(20);
+/// A job that has run for this long is no longer waited for.
+const LONG_JOB: Duration = Duration::from_secs(1);
 
 /// The batches of one worker.
 #[derive(Clone)]
@@ -144,6 +146,18 @@ impl<In, Out> BatchedCall<In, Out> {
         self.requests.send(Request { input, reply }).map_err(|_| anyhow!("the worker is stopping"))?;
         self.batches.add_working(-1);
         answer.await.context("the worker is stopping")?
+    }
+}
+
+impl RunningJob {
+    /// Runs the job, which stops counting once it has proved to be a long one.
+    pub async fn run<T>(self, job: impl Future<Output = T>) -> T {
+        let mut job = std::pin::pin!(job);
+        if let Ok(output) = tokio::time::timeout(LONG_JOB, &mut job).await {
+            return output;
+        }
+        drop(self);
+        job.await
     }
 }
 

@@ -39,15 +39,15 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    /// Gives three eighths of the limit to DuckDB and one to fetched manifests. The rest is left for rows on their way
-    /// from one to the other, and for what neither accounts for.
+    /// Gives three eighths of the limit to DuckDB, and under one eighth to fetched manifests. The rest is left for rows
+    /// on their way from one to the other, and for what neither accounts for.
     pub fn new(memory_limit_bytes: u64, spill_dir: &Path) -> Result<Runtime> {
         let least_mib = MIN_MEMORY_BYTES >> 20;
         ensure!(memory_limit_bytes >= MIN_MEMORY_BYTES, "the memory limit must be at least {least_mib} MiB");
         let rewrite_slots = cores().min((memory_limit_bytes / REWRITE_BYTES) as usize).max(1);
         Ok(Runtime {
             duckdb: DuckDb::open((memory_limit_bytes / 8 * 3).max(MIN_MEMORY_BYTES / 2), spill_dir)?.into(),
-            reader: ManifestReader::new(memory_limit_bytes / 8),
+            reader: ManifestReader::new(memory_limit_bytes / 16),
             rewrites: Semaphore::new(rewrite_slots).into(),
             rewrite_slots,
             rewrite_bytes: memory_limit_bytes as usize / rewrite_slots,

@@ -1,7 +1,7 @@
 //! A worker's in-memory DuckDB, and sessions in it that give each scan, cleanup or rewrite its own tables.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -45,9 +45,13 @@ pub struct DuckDb {
     pub spill: tempfile::TempDir,
 }
 
+/// A DuckDB database. It starts when it is first used, since a short command may need only one of the two.
 struct Database {
+    memory_bytes: u64,
+    threads: usize,
+    spill_dir: PathBuf,
     /// The connection from which all others are cloned.
-    first: Mutex<Connection>,
+    first: Mutex<Option<Connection>>,
     /// Connections for reuse, since creating the tables costs more than scanning a small table.
     idle: Mutex<Vec<Connection>>,
 }
@@ -60,8 +64,8 @@ impl DuckDb {
         // A thread needs room for its share of a join, or DuckDB fails where it should spill.
         let threads = super::cores().min((memory_bytes >> 27) as usize).max(1);
         Ok(DuckDb {
-            parallel: Database::open(memory_bytes, threads, spill.path())?,
-            single_threaded: Database::open(memory_bytes, 1, &spill.path().join("solo"))?,
+            parallel: Database::new(memory_bytes, threads, spill.path().to_owned()),
+            single_threaded: Database::new(memory_bytes, 1, spill.path().join("solo")),
             small_queries: Semaphore::new(threads.max(2)),
             large_query: Semaphore::new(1),
             last_session: AtomicU32::new(0),
@@ -100,18 +104,26 @@ impl DuckDb {
 }
 
 impl Database {
-    fn open(memory_bytes: u64, threads: usize, spill_dir: &Path) -> Result<Arc<Database>> {
+    fn new(memory_bytes: u64, threads: usize, spill_dir: PathBuf) -> Arc<Database> {
+        Arc::new(Database { memory_bytes, threads, spill_dir, first: Mutex::default(), idle: Mutex::default() })
+    }
+
+    fn connect(&self) -> Result<Connection> {
+        let Database { memory_bytes, threads, spill_dir, first, .. } = self;
+        let mut first = first.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(first) = &*first {
+            return Ok(first.try_clone()?);
+        }
         let config = Config::default()
             .enable_autoload_extension(false)?
             .max_memory(&format!("{memory_bytes}B"))?
-            .threads(threads as i64)?
+            .threads(*threads as i64)?
             .with("preserve_insertion_order", "false")?
             // By default its allocator keeps hundreds of megabytes that a join has freed.
             .with("allocator_flush_threshold", "16MB")?
             .with("allocator_bulk_deallocation_flush_threshold", "32MB")?
             .with("temp_directory", spill_dir.to_string_lossy())?;
-        let first = Connection::open_in_memory_with_flags(config).context("cannot start DuckDB")?;
-        Ok(Arc::new(Database { first: first.into(), idle: Mutex::default() }))
+        Ok(first.insert(Connection::open_in_memory_with_flags(config).context("cannot start DuckDB")?).try_clone()?)
     }
 
     fn begin(&self) -> Result<Connection> {
@@ -119,7 +131,7 @@ impl Database {
         let connection = match idle {
             Some(connection) => connection,
             None => {
-                let connection = self.first.lock().unwrap_or_else(PoisonError::into_inner).try_clone()?;
+                let connection = self.connect()?;
                 TABLES.iter().try_for_each(|sql| connection.execute_batch(sql))?;
                 connection
             }
@@ -176,7 +188,11 @@ impl Session {
         work: impl FnOnce(&Connection) -> duckdb::Result<T> + Send + 'static,
     ) -> Result<T> {
         let duckdb = self.duckdb.clone();
-        let _permit = if self.rows > LARGE_ROWS { Some(duckdb.large_query.acquire().await?) } else { None };
+        let permit = if self.rows > LARGE_ROWS { Some(duckdb.large_query.acquire().await?) } else { None };
+        if permit.is_some() {
+            // What reading the rows has left behind would add to the query's own peak.
+            spawn_blocking(super::heap::trim).await?;
+        }
         self.run(work).await
     }
 

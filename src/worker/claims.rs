@@ -111,9 +111,8 @@ fn start(worker: &Arc<Worker>, Claim { catalog, jobs, .. }: Claim, running: &mut
         let (worker, catalog, groups) = (worker.clone(), catalog.clone(), usize::from(job.group_number.is_some()));
         worker.groups.fetch_add(groups, Ordering::SeqCst);
         running.spawn(async move {
-            attempt::run(&worker, &catalog, job).await;
+            counted.run(Box::pin(attempt::run(&worker, &catalog, job))).await;
             worker.groups.fetch_sub(groups, Ordering::SeqCst);
-            drop(counted);
         });
     }
 }

@@ -131,7 +131,7 @@ impl Worker {
         };
         let mut kinds = vec![JobKind::Discover, JobKind::Scan, JobKind::Plan];
         kinds.extend(options.allow_apply.then_some(JobKind::Apply));
-        let queue = Queue::new(db, options.concurrency.min(3) as u32 + 2, options.lease);
+        let queue = Queue::new(db, options.lease);
         let runtime = Runtime::new(options.memory_limit, &options.spill_dir)?;
         // With two batches, the worker reads for one while Postgres stores the other.
         let batches = Batches::new(options.concurrency.div_ceil(2));

@@ -122,9 +122,10 @@ impl JobFilter {
 }
 
 impl Queue {
-    pub fn new(db: &Db, connections: u32, lease: Duration) -> Queue {
+    /// Uses `db`'s own connections, on which Postgres may already have compiled the functions, but for heartbeats.
+    pub fn new(db: &Db, lease: Duration) -> Queue {
         let heartbeat_db = db.separate(2, (lease / 3).max(Duration::from_secs(2)));
-        Queue { db: db.separate(connections, CALL_LIMIT), heartbeat_db, lease }
+        Queue { db: db.with_time_limit(CALL_LIMIT), heartbeat_db, lease }
     }
 
     /// Claims the next jobs that are due, at or after `from`.

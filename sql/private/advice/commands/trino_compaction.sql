@@ -13,8 +13,8 @@ BEGIN
 
     IF a.partitions_with_deletes_or_small_files > 100 THEN
         -- Trino takes a predicate only if every spec in the table can enforce it.
-        SELECT string_agg(trino_execute(a, optimize || ' WHERE ' || predicate), E'\n' ORDER BY predicate), sum(mergeable_files)
-        INTO command, covered_files FROM findings f, trino_partition_filters(f)
+        SELECT string_agg(trino_execute(a, optimize || ' WHERE ' || predicate), E'\n' ORDER BY predicate), sum(p.mergeable_files)
+        INTO command, covered_files FROM findings f, trino_partition_filters(f) p
         WHERE f.table_id = a.table_id AND a.old_spec_data_files + a.old_spec_delete_files = 0;
         IF command IS NULL THEN
             note := format('No Trino command is given: it would write %s, Trino allows 100 in a statement by default, '
