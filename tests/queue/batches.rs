@@ -86,8 +86,11 @@ async fn a_batch_finds_in_each_table_what_a_scan_of_it_alone_does() {
     std::fs::rename(together.path("lake/t7/data/stray-0.parquet"), together.path("lake/t7/inner/stray.parquet"))
         .unwrap();
 
-    together.ok(&["scan", &together.path("lake"), "--deep"]).await;
-    alone.ok(&["scan", &together.path("lake"), "--deep", "--concurrency", "1"]).await;
+    // The quick scan records every location, so that what a deep one knows does not depend on the order.
+    for tier in ["--quick", "--deep"] {
+        together.ok(&["scan", &together.path("lake"), tier]).await;
+        alone.ok(&["scan", &together.path("lake"), tier, "--concurrency", "1"]).await;
+    }
     let largest_batch = "SELECT max(n) FROM (SELECT count(*) AS n FROM icepatrol.table_health GROUP BY checked_at) b";
     assert!(together.value(largest_batch).await.as_i64() > Some(1));
     assert_eq!(alone.value(largest_batch).await, 1);

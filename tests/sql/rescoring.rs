@@ -58,13 +58,13 @@ async fn nothing_changes_before_the_time_that_scoring_foresaw() {
          CREATE VIEW public.results AS
          SELECT table_id, (score, snapshots_score, expirable_snapshots, expirable_bytes, ARRAY(
              SELECT (kind, severity, amount, spark_command IS NULL, trino_command IS NULL) FROM recommendations r
-             WHERE r.table_id = s.table_id AND status = 'open' ORDER BY kind))::text AS result, rescore_at
+             WHERE r.table_id = s.table_id AND status = 'open' ORDER BY kind))::text AS result, scored_at, rescore_at
          FROM table_scores s;
          DO $$ DECLARE t tables; old record; shift interval; BEGIN
              FOR t IN TABLE tables LOOP FOR step IN 1 .. 400 LOOP
                  SELECT * INTO old FROM results WHERE table_id = t.table_id;
                  EXIT WHEN old.rescore_at > now() + interval '1 year';
-                 FOREACH shift IN ARRAY '{0, 1 second}'::interval[] LOOP
+                 FOREACH shift IN ARRAY CASE WHEN old.rescore_at < old.scored_at THEN '{1 day}' ELSE '{0, 1 second}'::interval[] END LOOP
                      UPDATE tables SET checked_at = old.rescore_at + shift WHERE table_id = t.table_id;
                      CALL rescore(ARRAY[t.table_id]);
                      INSERT INTO steps SELECT t.table_name, shift = '0', result <> old.result FROM results WHERE table_id = t.table_id;

@@ -18,10 +18,11 @@ BEGIN
     FOREACH r IN ARRAY advised LOOP
         CONTINUE WHEN NOT r.fires;
         days := least(days, CASE r.kind
-            -- These two quote an age, and expiry's commands depend on how soon a ref or a sink's snapshot would go.
+            -- It quotes an age, and its commands depend on how soon a ref or a sink's snapshot would go.
             WHEN 'expire_snapshots' THEN least(age / 100, 1 / 24.0, CASE WHEN a.engine_ref_expiry_at >= a.checked_at + interval '24 hours'
                 THEN date_part('epoch', a.engine_ref_expiry_at - a.checked_at) / 86400 - 1 END)
-            WHEN 'investigate_growth' THEN least(a.growth_window_days / 100, 1 / 24.0)
+            -- It quotes a span of time, from a history that pruning shortens.
+            WHEN 'investigate_growth' THEN CASE WHEN r.fires THEN 0 ELSE least(a.growth_window_days / 100, 1 / 24.0) END
             -- Whether a conversion gives way to it depends on dismissals and plans.
             WHEN 'rewrite_deletes' THEN CASE WHEN r.fires THEN 0 END END);
     END LOOP;
