@@ -90,7 +90,7 @@ impl<'a> Manifest<'a> {
 
     /// Visits each live file, and counts the entries.
     pub fn count(&self, mut visit: impl FnMut(&LiveFile)) -> Result<ManifestCounts> {
-        let plan = ReadPlan::new(&self.container.schema, WANTED).context("it is not a manifest")?;
+        let plan = ReadPlan::shared(&self.container.schema, WANTED).context("it is not a manifest")?;
         let mut counts = ManifestCounts { length: self.bytes, ..ManifestCounts::default() };
         self.container.for_each(&plan, |&[status, content, path, partition, records, file_bytes, blob_bytes]| {
             let status = status.number().context("it is not a manifest: an entry has no status")?;

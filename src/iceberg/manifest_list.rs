@@ -89,7 +89,7 @@ const WANTED: &[WantedField] = &[
 /// Decodes a manifest list, with only the fields that scans need.
 pub fn read(list: &[u8]) -> Result<Vec<ManifestRef>> {
     let container = Container::open(list)?;
-    let plan = ReadPlan::new(&container.schema, WANTED).context("it is not a manifest list")?;
+    let plan = ReadPlan::shared(&container.schema, WANTED).context("it is not a manifest list")?;
     let sum = |added: Value, existing: Value| Some(added.number()?.saturating_add(existing.number()?));
     let mut manifests = Vec::new();
     container.for_each(&plan, |row| {

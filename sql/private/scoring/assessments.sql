@@ -49,7 +49,8 @@ FROM (
     FROM tables t
     JOIN catalogs c ON c.catalog_id = t.catalog_id
     JOIN findings f ON f.table_id = t.table_id
-    JOIN table_settings s ON s.table_id = t.table_id
+    -- The fence has each setting taken out of its JSON once, and not for every snapshot.
+    CROSS JOIN LATERAL (SELECT * FROM table_settings WHERE table_id = t.table_id OFFSET 0) s
     CROSS JOIN LATERAL (
         SELECT count(*) AS snapshots,
             count(*) FILTER (WHERE old AND NOT protected) AS expirable_snapshots,

@@ -1,9 +1,15 @@
 //! Compiles a file's schema and the wanted fields into the steps that read one record.
 
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, PoisonError};
+
 use anyhow::{Context, Result, bail};
 
 use super::cursor::{Cursor, DecodeError};
 use super::schema::{Field, Type};
+
+/// How many plans [`ReadPlan::shared`] keeps: two for each table in a default worker's slots.
+const RECENT_PLANS: usize = 64;
 
 /// A field to read. It is found by its id, or failing that by any of its names.
 #[derive(Clone, Copy)]
@@ -105,6 +111,22 @@ impl ReadPlan {
             Ok(steps)
         })?;
         Ok(ReadPlan { steps })
+    }
+
+    /// Like [`ReadPlan::new`], but reuses a recent plan, since making one takes as long as reading a small manifest.
+    /// [`Type::parse`] returns the same fields for the same text, so a schema is known by their address.
+    pub fn shared(record: &Type, wants: &'static [WantedField]) -> Result<Arc<ReadPlan>> {
+        type Recent = (Arc<[Field]>, &'static [WantedField], Arc<ReadPlan>);
+        static RECENT: Mutex<VecDeque<Recent>> = Mutex::new(VecDeque::new());
+        let recent = || RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+        let Type::Record(fields) = record else { return ReadPlan::new(record, wants).map(Arc::new) };
+        if let Some(known) = recent().iter().find(|it| Arc::ptr_eq(&it.0, fields) && std::ptr::eq(it.1, wants)) {
+            return Ok(known.2.clone());
+        }
+        let (plan, mut recent) = (Arc::new(ReadPlan::new(record, wants)?), recent());
+        recent.truncate(RECENT_PLANS - 1);
+        recent.push_front((fields.clone(), wants, plan.clone()));
+        Ok(plan)
     }
 
     /// Reads each field of a flat record into the slot of its position.
