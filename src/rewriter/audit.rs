@@ -32,6 +32,7 @@ pub struct Audit {
 }
 
 /// The non-null values that were counted in one input, before any projection.
+#[derive(Clone)]
 pub struct ValueCounts {
     /// For each leaf column that is decoded: its position in the file, its values, and those in deleted rows.
     columns: Vec<(usize, i64, i64)>,

@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::audit::{Audit, ValueCounts};
 use super::bin::Bin;
+use super::chunk_copy;
 use super::io::Io;
 use super::positions::{self, Positions};
 use super::projection::Projection;
@@ -69,25 +70,42 @@ pub async fn copy(
     for deleted in deleted {
         let (source, file) = sources.try_next().await?.context("an input was not opened")?;
         let (footer, kept) = (source.footer.clone(), positions::kept(&file, deleted));
-        let (mut rows, mut read) = (source.rows(projection.clone())?, 0);
-        let mut counts = ValueCounts::new(&rows.decoded_leaves);
-        while let Some((stored, mut columns)) = rows.next().await? {
-            let count = stored.num_rows();
-            ensure!((read + count) as i64 <= file.records, "{} has more rows than its footer says", file.path);
-            if layout.format_version >= 3 {
-                fill_in_lineage(&mut columns, &file, read as i64);
+        let may_copy = sorter.is_none() && deleted.is_empty() && chunk_copy::suits(&source, &output.settings);
+        let decoded_leaves = source.clone().rows(projection.clone())?.decoded_leaves;
+        let (mut counts, mut read) = (ValueCounts::new(&decoded_leaves), 0);
+        let parts = match may_copy {
+            true => (0..footer.num_row_groups()).map(|index| source.row_group(index)).collect(),
+            false => vec![source],
+        };
+        for mut part in parts {
+            if may_copy
+                && chunk_copy::is_within_limits(part.footer.row_group(0), &output.settings)
+                && output.make_room(part.footer.row_group(0)).await?
+                && let Some(group) = chunk_copy::read(&mut part, &projection, &output.settings, &mut counts).await?
+            {
+                read += group.rows;
+                output.append(group, &arrow_schema).await?;
+                continue;
             }
-            let batch = RecordBatch::try_new(arrow_schema.clone(), columns);
-            let mut batch = batch.with_context(|| format!("{} does not fit the table's schema", file.path))?;
-            let kept = kept.as_ref().map(|kept| kept.slice(read, count));
-            counts.add(&stored, kept.as_ref());
-            if let Some(kept) = kept {
-                batch = filter_record_batch(&batch, &BooleanArray::new(kept, None))?;
-            }
-            read += count;
-            match &mut sorter {
-                Some(sorter) => sorter.push(&batch).await?,
-                None => output.write(batch).await?,
+            let mut rows = part.rows(projection.clone())?;
+            while let Some((stored, mut columns)) = rows.next().await? {
+                let count = stored.num_rows();
+                ensure!((read + count) as i64 <= file.records, "{} has more rows than its footer says", file.path);
+                if layout.format_version >= 3 {
+                    fill_in_lineage(&mut columns, &file, read as i64);
+                }
+                let batch = RecordBatch::try_new(arrow_schema.clone(), columns);
+                let mut batch = batch.with_context(|| format!("{} does not fit the table's schema", file.path))?;
+                let kept = kept.as_ref().map(|kept| kept.slice(read, count));
+                counts.add(&stored, kept.as_ref());
+                if let Some(kept) = kept {
+                    batch = filter_record_batch(&batch, &BooleanArray::new(kept, None))?;
+                }
+                read += count;
+                match &mut sorter {
+                    Some(sorter) => sorter.push(&batch).await?,
+                    None => output.write(batch).await?,
+                }
             }
         }
         ensure!(read as i64 == file.records, "{} gave {read} of its {} rows", file.path, file.records);

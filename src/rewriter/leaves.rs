@@ -14,6 +14,19 @@ impl Leaf {
     pub fn count(&self) -> i64 {
         (self.values.len() - self.absent.as_ref().map_or(0, NullBuffer::null_count)) as i64
     }
+
+    pub fn slice(&self, start: usize, length: usize) -> Leaf {
+        let absent = self.absent.as_ref().map(|absent| absent.slice(start, length));
+        Leaf { values: self.values.slice(start, length), absent }
+    }
+
+    /// Calls `visit` with each slot that holds a value.
+    pub fn for_each_slot(&self, visit: impl FnMut(usize)) {
+        match self.absent.as_ref().filter(|absent| absent.null_count() > 0) {
+            Some(absent) => absent.valid_indices().for_each(visit),
+            None => (0..self.values.len()).for_each(visit),
+        }
+    }
 }
 
 /// Returns the leaves of `columns`. With `rows`, the values of unselected rows count as absent.
@@ -37,6 +50,23 @@ fn collect(array: &ArrayRef, outer: Option<&NullBuffer>, leaves: &mut Vec<Leaf>)
         fields.columns().iter().for_each(|field| collect(field, absent.as_ref(), leaves));
     } else {
         leaves.push(Leaf { values: array.clone(), absent });
+    }
+}
+
+/// Returns, for each leaf of a decoded column, how many values Parquet stores for each row. A null or an empty list
+/// counts as one. A leaf outside any list or map has `None`, since it has one for every row.
+pub fn values_per_row(array: &ArrayRef) -> Vec<Option<Vec<usize>>> {
+    if let Some((offsets, children)) = items(array) {
+        let of_leaf = |inner: Option<Vec<usize>>| {
+            let slots = offsets.windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
+            let counts = slots.map(|slots| inner.as_ref().map_or(slots.len(), |inner| inner[slots].iter().sum()));
+            Some(counts.map(|count| count.max(1)).collect())
+        };
+        children.iter().flat_map(values_per_row).map(of_leaf).collect()
+    } else if let Some(fields) = array.as_struct_opt() {
+        fields.columns().iter().flat_map(values_per_row).collect()
+    } else {
+        vec![None]
     }
 }
 

@@ -39,7 +39,7 @@ pub fn statistics(chunks: &[Vec<Chunk>], footer: &ParquetMetaData, settings: &Wr
         // Java measures floats itself, and takes the rest from Parquet's statistics. Within a list or a map, those
         // count an empty one as a null.
         let is_float = matches!(kind, PrimitiveType::Float | PrimitiveType::Double);
-        if column.max_rep_level() > 0 || !is_float && settings.without_statistics.contains(&id) {
+        if column.max_rep_level() > 0 || !is_float && !settings.has_statistics(column) {
             continue;
         }
         values.push(total(|chunk| chunk.values));
@@ -90,15 +90,19 @@ fn compare(a: &Datum, b: &Datum) -> Ordering {
 /// Truncates a bound to `length`. An upper bound is raised to stay above the value, and is `None` if it cannot be.
 fn shortened(bound: &Datum, length: usize, is_upper: bool) -> Result<Option<Vec<u8>>> {
     Ok(match (bound.data_type(), bound.literal()) {
-        (_, PrimitiveLiteral::String(text)) => {
-            let next = |letter: char| (letter..=char::MAX).nth(1);
-            cut(text.chars(), length, is_upper, next).map(|letters| String::from_iter(letters).into_bytes())
-        }
-        (PrimitiveType::Binary, PrimitiveLiteral::Binary(bytes)) => {
-            cut(bytes.iter().copied(), length, is_upper, |byte| byte.checked_add(1))
-        }
+        (_, PrimitiveLiteral::String(text)) => shortened_text(text, length, is_upper),
+        (PrimitiveType::Binary, PrimitiveLiteral::Binary(bytes)) => shortened_bytes(bytes, length, is_upper),
         _ => Some(bound.to_bytes()?.into_vec()),
     })
+}
+
+pub fn shortened_text(text: &str, length: usize, is_upper: bool) -> Option<Vec<u8>> {
+    let next = |letter: char| (letter..=char::MAX).nth(1);
+    cut(text.chars(), length, is_upper, next).map(|letters| String::from_iter(letters).into_bytes())
+}
+
+pub fn shortened_bytes(bytes: &[u8], length: usize, is_upper: bool) -> Option<Vec<u8>> {
+    cut(bytes.iter().copied(), length, is_upper, |byte| byte.checked_add(1))
 }
 
 fn cut<T>(mut items: impl Iterator<Item = T>, length: usize, raise: bool, next: fn(T) -> Option<T>) -> Option<Vec<T>> {

@@ -3,6 +3,7 @@
 
 mod audit;
 mod bin;
+mod chunk_copy;
 mod copy;
 mod delete_writer;
 mod deletion_vector;
@@ -24,6 +25,7 @@ mod settings;
 mod sort;
 #[cfg(test)]
 mod tests;
+mod value_range;
 mod values;
 mod writer;
 

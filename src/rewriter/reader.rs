@@ -50,6 +50,7 @@ pub fn check_readable(file: &Entry) -> Result<()> {
 }
 
 /// A file whose footer agrees with its manifest entry.
+#[derive(Clone)]
 pub struct ParquetFile {
     file: File,
     pub footer: Arc<ParquetMetaData>,
@@ -70,7 +71,8 @@ impl ParquetFile {
     pub async fn open(io: &Io, entry: &Entry) -> Result<ParquetFile> {
         check_readable(entry)?;
         let (size, whole) = io.open(&entry.path, entry.file_bytes as u64, SMALL_FILE_BYTES).await?;
-        ParquetFile::read_footer(File { io: io.clone(), path: entry.path.clone(), size, whole }, entry.records).await
+        let fetched = whole.into_iter().map(|content| (0, content)).collect();
+        ParquetFile::read_footer(File { io: io.clone(), path: entry.path.clone(), size, fetched }, entry.records).await
     }
 
     /// Opens files in order, several ahead of the one that is being read.
@@ -85,7 +87,7 @@ impl ParquetFile {
 
     /// Reads back the footer of a file that was just written, and fails unless it has `records` rows.
     pub async fn read_back(io: &Io, path: &str, size: u64, records: i64) -> Result<Arc<ParquetMetaData>> {
-        let file = File { io: io.clone(), path: path.to_owned(), size, whole: None };
+        let file = File { io: io.clone(), path: path.to_owned(), size, fetched: Vec::new() };
         Ok(ParquetFile::read_footer(file, records).await?.footer)
     }
 
@@ -95,6 +97,24 @@ impl ParquetFile {
         let rows: i64 = footer.row_groups().iter().map(|group| group.num_rows()).sum();
         ensure!(rows == records, "{} has {rows} rows, but its manifest says {records}", file.path);
         Ok(ParquetFile { file, footer })
+    }
+
+    /// Returns the file as if it had only this row group.
+    pub fn row_group(&self, index: usize) -> ParquetFile {
+        let footer =
+            ParquetMetaData::new(self.footer.file_metadata().clone(), vec![self.footer.row_group(index).clone()]);
+        ParquetFile { file: self.file.clone(), footer: footer.into() }
+    }
+
+    /// Returns the bytes of every column chunk, and keeps them, so that the rows are decoded from the same bytes.
+    pub async fn fetch_chunks(&mut self) -> Result<Vec<Bytes>> {
+        let chunks = self.footer.row_groups().iter().flat_map(|group| group.columns());
+        let ranges: Vec<_> =
+            chunks.map(|chunk| chunk.byte_range()).map(|(start, length)| start..start + length).collect();
+        let contents = self.file.get_byte_ranges(ranges.clone()).await;
+        let contents = contents.with_context(|| format!("cannot read {}", self.file.path))?;
+        self.file.fetched = ranges.iter().map(|range| range.start).zip(contents.iter().cloned()).collect();
+        Ok(contents)
     }
 
     pub fn rows(self, mut projection: Projection) -> Result<Rows> {
@@ -125,6 +145,11 @@ impl ParquetFile {
 }
 
 impl Rows {
+    /// The next rows as the file has them, for a caller that does not use [`next`](Self::next).
+    pub async fn next_stored(&mut self) -> Result<Option<RecordBatch>> {
+        self.batches.try_next().await.with_context(|| format!("cannot read {}", self.path))
+    }
+
     /// The next rows: as the file has them, and as an array for each column of the projection.
     pub async fn next(&mut self) -> Result<Option<(RecordBatch, Vec<ArrayRef>)>> {
         let reading = async {
@@ -200,11 +225,21 @@ fn as_decoded(field: &FieldRef, leaves: &mut impl Iterator<Item = Physical>) -> 
     Arc::new(field.as_ref().clone().with_data_type(kind))
 }
 
+#[derive(Clone)]
 struct File {
     io: Io,
     path: String,
     size: u64,
-    whole: Option<Bytes>,
+    /// The parts that are in memory, each with its offset.
+    fetched: Vec<(u64, Bytes)>,
+}
+
+impl File {
+    fn in_memory(&self, range: &Range<u64>) -> Option<Bytes> {
+        let holds = |(start, part): &&(u64, Bytes)| *start <= range.start && range.end <= start + part.len() as u64;
+        let (start, part) = self.fetched.iter().find(holds)?;
+        Some(part.slice((range.start - start) as usize..(range.end - start) as usize))
+    }
 }
 
 impl AsyncFileReader for File {
@@ -217,8 +252,8 @@ impl AsyncFileReader for File {
             if ranges.iter().any(|range| range.start > range.end || range.end > self.size) {
                 return Err(ParquetError::EOF("it is truncated or damaged".into()));
             }
-            match &self.whole {
-                Some(whole) => Ok(ranges.iter().map(|it| whole.slice(it.start as usize..it.end as usize)).collect()),
+            match ranges.iter().map(|range| self.in_memory(range)).collect() {
+                Some(parts) => Ok(parts),
                 None => {
                     let parts = self.io.read_ranges(&self.path, ranges).await;
                     parts.map_err(|error| ParquetError::External(error.into()))

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use duckdb::arrow::array::RecordBatch;
-use parquet::file::metadata::ParquetMetaData;
+use duckdb::arrow::datatypes::SchemaRef;
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use tokio_util::sync::CancellationToken;
 
 use super::bin::{Bin, Input};
+use super::chunk_copy::{self, CopiedRowGroup};
 use super::io::Io;
 use super::positions::Positions;
 use super::settings::WriteSettings;
@@ -27,6 +29,8 @@ pub struct RollingWriter {
     /// The rows and bytes at which a file is closed. It needs both, so that no more files come out than planned.
     full_at: (usize, usize),
     rows_left: usize,
+    /// By how many rows, in all, files may still end early or late so that a row group can be copied whole.
+    spare_rows: usize,
     open: Option<Writer>,
     pub finished: Vec<Entry>,
     /// The footers of the finished files, as read back from storage.
@@ -62,6 +66,7 @@ impl RollingWriter {
             sort_order_id: None,
             full_at: (rows.div_ceil(files).max(1), target - target / 10),
             rows_left: rows,
+            spare_rows: rows.div_ceil(files) / 8,
             open: None,
             finished: Vec::new(),
             footers: Vec::new(),
@@ -69,29 +74,72 @@ impl RollingWriter {
     }
 
     pub async fn write(&mut self, mut batch: RecordBatch) -> Result<()> {
-        let (full_rows, full_bytes) = self.full_at;
+        let (full_rows, _) = self.full_at;
         while batch.num_rows() > 0 {
-            if self.stop.is_cancelled() {
-                return Err(Stopped.into());
-            }
-            let mut writer = match self.open.take() {
-                Some(writer) => writer,
-                None => {
-                    Writer::create(&self.io, &self.input, ".parquet", self.settings.clone(), batch.schema()).await?
-                }
-            };
+            let writer = self.writer(batch.schema_ref()).await?;
             let room = full_rows.saturating_sub(writer.rows).max(full_rows.div_ceil(16));
             let rows = room.min(batch.num_rows());
             writer.write(&batch.slice(0, rows)).await?;
-            (batch, self.rows_left) = (batch.slice(rows, batch.num_rows() - rows), self.rows_left.saturating_sub(rows));
-            let is_full = writer.rows >= full_rows && writer.bytes() >= full_bytes;
-            self.open = Some(writer);
-            // A few last rows are not worth a file.
-            if is_full && self.rows_left > full_rows / 4 {
-                self.close().await?;
-            }
+            batch = batch.slice(rows, batch.num_rows() - rows);
+            self.count_written(rows).await?;
         }
         Ok(())
+    }
+
+    /// Prepares to add a row group whole, if need be by closing a nearly full file. Returns false if its rows must be
+    /// split between files.
+    pub async fn make_room(&mut self, group: &RowGroupMetaData) -> Result<bool> {
+        let ((full_rows, full_bytes), rows) = (self.full_at, group.num_rows() as usize);
+        let rows_per_byte = rows as f64 / chunk_copy::bytes_of(group).max(1) as f64;
+        loop {
+            let (has_rows, has_bytes) = self.open.as_ref().map_or((0, 0), |writer| (writer.rows, writer.bytes()));
+            let room_by_bytes = (full_bytes.saturating_sub(has_bytes) as f64 * rows_per_byte) as usize;
+            let room = full_rows.saturating_sub(has_rows).max(room_by_bytes);
+            if rows <= room || !self.is_worth_a_file(self.rows_left.saturating_sub(room)) {
+                return Ok(true);
+            }
+            let (excess, is_nearly_full) = (rows - room, has_bytes >= full_bytes - full_bytes / 8);
+            let ends_early = is_nearly_full && self.open.is_some() && room < excess;
+            let Some(spare_rows) = self.spare_rows.checked_sub(if ends_early { room } else { excess }) else {
+                return Ok(false);
+            };
+            self.spare_rows = spare_rows;
+            if !ends_early {
+                return Ok(true);
+            }
+            self.close().await?;
+        }
+    }
+
+    pub async fn append(&mut self, group: CopiedRowGroup, schema: &SchemaRef) -> Result<()> {
+        let rows = group.rows;
+        self.writer(schema).await?.append(group).await?;
+        self.count_written(rows).await
+    }
+
+    /// Returns the open file, or starts one.
+    async fn writer(&mut self, schema: &SchemaRef) -> Result<&mut Writer> {
+        if self.stop.is_cancelled() {
+            return Err(Stopped.into());
+        }
+        let writer = match self.open.take() {
+            Some(writer) => writer,
+            None => Writer::create(&self.io, &self.input, ".parquet", self.settings.clone(), schema.clone()).await?,
+        };
+        Ok(self.open.insert(writer))
+    }
+
+    /// Counts rows that were added to the open file, and closes it if it is full.
+    async fn count_written(&mut self, rows: usize) -> Result<()> {
+        let (full_rows, full_bytes) = self.full_at;
+        self.rows_left = self.rows_left.saturating_sub(rows);
+        let is_full = self.open.as_ref().is_some_and(|writer| writer.rows >= full_rows && writer.bytes() >= full_bytes);
+        if is_full && self.is_worth_a_file(self.rows_left) { self.close().await } else { Ok(()) }
+    }
+
+    /// Whether so many last rows get a file of their own.
+    fn is_worth_a_file(&self, rows: usize) -> bool {
+        rows > self.full_at.0 / 4
     }
 
     pub async fn close(&mut self) -> Result<()> {

@@ -8,11 +8,13 @@ use anyhow::{Context, Result, bail};
 use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
-use parquet::schema::types::SchemaDescriptor;
+use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor};
 
 use super::metrics_modes::Mode;
 use super::{metrics_modes, parquet_schema};
 use crate::iceberg::metadata::Properties;
+
+const PAGE_SETTINGS: [&str; 4] = ["compression-level", "page-size-bytes", "page-row-limit", "dict-size-bytes"];
 
 pub struct WriteSettings {
     pub table_schema: SchemaRef,
@@ -20,6 +22,8 @@ pub struct WriteSettings {
     pub properties: Arc<WriterProperties>,
     pub row_group_bytes: usize,
     pub row_group_rows: usize,
+    /// Whether the table sets the codec's level, or a limit of pages or dictionaries. An input's footer shows none.
+    pub has_page_settings: bool,
     /// The fields for which `write.parquet.stats-enabled.column.*` is off.
     pub without_statistics: HashSet<i32>,
     pub modes: HashMap<i32, Mode>,
@@ -65,9 +69,14 @@ impl WriteSettings {
             properties: Arc::new(properties.build()),
             row_group_bytes: number("row-group-size-bytes").unwrap_or(128 << 20).min(largest_row_group),
             row_group_rows: number("row-group-limit").unwrap_or(usize::MAX),
+            has_page_settings: PAGE_SETTINGS.iter().any(|name| table.get(&format!("write.parquet.{name}")).is_some()),
             without_statistics,
             modes: metrics_modes::of(table, schema, order),
         })
+    }
+
+    pub fn has_statistics(&self, column: &ColumnDescriptor) -> bool {
+        !self.without_statistics.contains(&column.self_type().get_basic_info().id())
     }
 }
 

@@ -1,21 +1,25 @@
 //! Writes one Parquet file, with the footer statistics that parquet-java would give it.
 
+use std::io::{self, Write};
 use std::sync::Arc;
 
-use anyhow::Result;
-use duckdb::arrow::array::{Array, AsArray, RecordBatch};
-use duckdb::arrow::datatypes::{DataType, Float32Type, Float64Type, SchemaRef};
+use anyhow::{Result, ensure};
+use duckdb::arrow::array::{Array, RecordBatch};
+use duckdb::arrow::datatypes::SchemaRef;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ParquetMetaData;
-use parquet::file::statistics::{Statistics, ValueStatistics};
+use parquet::file::statistics::Statistics;
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::ColumnDescriptor;
 
+use super::chunk_copy::{CopiedChunk, CopiedRowGroup};
 use super::io::Io;
-use super::leaves::{self, Leaf};
+use super::leaves;
 use super::metrics::{self, Chunk};
 use super::reader::ParquetFile;
 use super::settings::WriteSettings;
+use super::value_range::ValueRange;
 use crate::iceberg::entry::Entry;
 use crate::iceberg::manifest::Content;
 use crate::iceberg::tuple::Partition;
@@ -36,23 +40,38 @@ pub struct Writer {
     io: Io,
     upload: Upload,
     settings: Arc<WriteSettings>,
-    file: SerializedFileWriter<Vec<u8>>,
+    file: SerializedFileWriter<Unsent>,
     factory: ArrowRowGroupWriterFactory,
     open: Option<RowGroup>,
     chunks: Vec<Vec<Chunk>>,
 }
 
 struct RowGroup {
-    columns: Vec<(ArrowColumnWriter, FloatStats)>,
+    /// Each column's encoder, and for a float column what that does not keep: its NaNs, and the sign of a zero.
+    columns: Vec<(ArrowColumnWriter, Option<ValueRange>)>,
     rows: usize,
     decoded_bytes: usize,
 }
 
-/// What the parquet crate does not keep of a float column: its NaNs, and the sign of a zero.
+/// The bytes of the file that have not gone to storage yet.
 #[derive(Default)]
-struct FloatStats {
-    nans: i64,
-    range: Option<(f64, f64)>,
+struct Unsent {
+    content: Vec<u8>,
+    /// How many of the next bytes are left out, because they go to storage from the buffers that they were read into.
+    skipped: usize,
+}
+
+impl Write for Unsent {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let skipped = self.skipped.min(bytes.len());
+        self.skipped -= skipped;
+        self.content.extend_from_slice(&bytes[skipped..]);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl Writer {
@@ -65,8 +84,11 @@ impl Writer {
         schema: SchemaRef,
     ) -> Result<Writer> {
         let (path, upload) = io.create(input, ending).await?;
-        let file =
-            SerializedFileWriter::new(Vec::new(), settings.schema.root_schema_ptr(), settings.properties.clone())?;
+        let file = SerializedFileWriter::new(
+            Unsent::default(),
+            settings.schema.root_schema_ptr(),
+            settings.properties.clone(),
+        )?;
         Ok(Writer {
             upload,
             factory: ArrowRowGroupWriterFactory::new(&file, schema),
@@ -94,7 +116,7 @@ impl Writer {
                 Some(group) => group,
                 None => {
                     let writers = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
-                    let columns = writers.into_iter().map(|writer| (writer, FloatStats::default())).collect();
+                    let columns = writers.into_iter().map(|writer| (writer, None)).collect();
                     RowGroup { columns, rows: 0, decoded_bytes: 0 }
                 }
             };
@@ -106,6 +128,30 @@ impl Writer {
                 0 => self.flush(group).await?,
                 _ => self.open = Some(group),
             }
+        }
+        Ok(())
+    }
+
+    /// Adds a row group as it is, after the rows that were written so far.
+    pub async fn append(&mut self, group: CopiedRowGroup) -> Result<()> {
+        if let Some(open) = self.open.take() {
+            self.flush(open).await?;
+        }
+        self.send().await?;
+        let contents: Vec<_> = group.chunks.iter().map(|chunk| chunk.content.clone()).collect();
+        self.file.inner_mut().skipped = contents.iter().map(|content| content.len()).sum();
+        let mut out = self.file.next_row_group()?;
+        for (CopiedChunk { content, mut closed, nans }, chunks) in group.chunks.into_iter().zip(&mut self.chunks) {
+            let statistics = closed.metadata.statistics().cloned();
+            chunks.push(set_statistics(&mut closed, statistics, nans, &self.settings)?);
+            out.append_column(&content, closed)?;
+        }
+        out.close()?;
+        self.file.flush()?;
+        ensure!(self.file.inner().skipped == 0, "internal error: a copied row group is shorter than its chunks");
+        self.rows += group.rows;
+        for content in contents {
+            self.io.track_error(self.upload.write(content).await)?;
         }
         Ok(())
     }
@@ -125,24 +171,20 @@ impl Writer {
     }
 
     async fn flush(&mut self, group: RowGroup) -> Result<()> {
-        self.append(group)?;
+        self.encode(group)?;
         self.send().await
     }
 
-    fn append(&mut self, group: RowGroup) -> Result<()> {
+    fn encode(&mut self, group: RowGroup) -> Result<()> {
         let mut out = self.file.next_row_group()?;
         for ((column, floats), chunks) in group.columns.into_iter().zip(&mut self.chunks) {
             let mut encoded = column.close()?;
             let closed = encoded.close_mut();
-            let chunk = Chunk {
-                bytes: closed.metadata.compressed_size(),
-                values: closed.metadata.num_values(),
-                statistics: closed.metadata.statistics().map(|statistics| with_range(statistics, floats.range)),
-                nans: floats.nans,
-            };
-            let id = closed.metadata.column_descr().self_type().get_basic_info().id();
-            set_statistics(closed, &chunk, !self.settings.without_statistics.contains(&id))?;
-            chunks.push(chunk);
+            let statistics = closed.metadata.statistics().map(|statistics| match &floats {
+                Some(floats) => floats.statistics(closed.metadata.column_descr(), statistics.null_count_opt()),
+                None => statistics.clone(),
+            });
+            chunks.push(set_statistics(closed, statistics, floats.map_or(0, |floats| floats.nans), &self.settings)?);
             encoded.append_to_row_group(&mut out)?;
         }
         out.close()?;
@@ -150,7 +192,8 @@ impl Writer {
     }
 
     async fn send(&mut self) -> Result<()> {
-        let content = std::mem::take(self.file.inner_mut());
+        self.file.flush()?;
+        let content = std::mem::take(&mut self.file.inner_mut().content);
         // A row group is a copy of its pages, which have just been freed.
         if content.len() >= LARGE_ROW_GROUP_BYTES {
             heap::trim();
@@ -182,66 +225,42 @@ impl RowGroup {
             }
         }
         for (leaf, (_, floats)) in leaves::of(batch.columns(), None).iter().zip(&mut self.columns) {
-            floats.add(leaf);
+            if leaf.values.data_type().is_floating() {
+                floats.get_or_insert_default().add(leaf)?;
+            }
         }
         self.rows += batch.num_rows();
         Ok(())
     }
 }
 
-impl FloatStats {
-    fn add(&mut self, Leaf { values, absent }: &Leaf) {
-        let add = |(slot, value): (usize, f64)| match self.range {
-            _ if absent.as_ref().is_some_and(|absent| absent.is_null(slot)) => {}
-            _ if value.is_nan() => self.nans += 1,
-            None => self.range = Some((value, value)),
-            Some((min, max)) if value.total_cmp(&min).is_lt() => self.range = Some((value, max)),
-            Some((min, max)) if value.total_cmp(&max).is_gt() => self.range = Some((min, value)),
-            Some(_) => {}
-        };
-        match values.data_type() {
-            DataType::Float32 => {
-                values.as_primitive::<Float32Type>().values().iter().map(|it| f64::from(*it)).enumerate().for_each(add)
-            }
-            DataType::Float64 => {
-                values.as_primitive::<Float64Type>().values().iter().copied().enumerate().for_each(add)
-            }
-            _ => {}
-        }
-    }
-}
-
-/// A float column's statistics with this minimum and maximum. Those of other columns stay as they are.
-fn with_range(statistics: &Statistics, range: Option<(f64, f64)>) -> Statistics {
-    fn of<T>(range: Option<(T, T)>, nulls: Option<u64>) -> ValueStatistics<T> {
-        let (min, max) = range.unzip();
-        ValueStatistics::new(min, max, None, nulls, false).with_backwards_compatible_min_max(true)
-    }
-    let nulls = statistics.null_count_opt();
-    match statistics {
-        Statistics::Float(_) => Statistics::Float(of(range.map(|(min, max)| (min as f32, max as f32)), nulls)),
-        Statistics::Double(_) => Statistics::Double(of(range, nulls)),
-        other => other.clone(),
-    }
-}
-
-/// Sets a chunk's statistics in the footer and the page index. Engines order NaN above every number, so a range that
-/// ignored a NaN would make them skip its row.
-fn set_statistics(closed: &mut ColumnCloseResult, chunk: &Chunk, is_enabled: bool) -> Result<()> {
+/// Whether a chunk with these exact statistics has any in the footer.
+pub fn has_footer_statistics(statistics: &Statistics, column: &ColumnDescriptor, settings: &WriteSettings) -> bool {
     let length = |bound: Option<&[u8]>| bound.map_or(0, <[u8]>::len);
-    let is_short = |it: &&Statistics| length(it.min_bytes_opt()) + length(it.max_bytes_opt()) < LONG_STATISTICS_BYTES;
-    let metadata = closed.metadata.clone().into_builder();
-    let metadata = match chunk.statistics.as_ref().filter(|_| is_enabled).filter(is_short) {
-        Some(statistics) if chunk.nans > 0 => metadata.set_statistics(with_range(statistics, None)),
-        Some(statistics) => metadata.set_statistics(statistics.clone()),
+    settings.has_statistics(column)
+        && length(statistics.min_bytes_opt()) + length(statistics.max_bytes_opt()) < LONG_STATISTICS_BYTES
+}
+
+/// Sets a chunk's statistics in the footer and the page index, and returns them for the manifest. Engines order NaN
+/// above every number, so a range that ignored a NaN would make them skip its row.
+fn set_statistics(
+    closed: &mut ColumnCloseResult,
+    statistics: Option<Statistics>,
+    nans: i64,
+    settings: &WriteSettings,
+) -> Result<Chunk> {
+    let (column, metadata) = (closed.metadata.column_descr_ptr(), closed.metadata.clone().into_builder());
+    let metadata = match statistics.as_ref().filter(|it| has_footer_statistics(it, &column, settings)) {
+        Some(it) if nans > 0 => metadata.set_statistics(ValueRange::default().statistics(&column, it.null_count_opt())),
+        Some(it) => metadata.set_statistics(it.clone()),
         None => metadata.clear_statistics(),
     };
     closed.metadata = metadata.build()?;
     // The parquet crate takes a page with as many nulls as rows to have no values, which need not be so in a list.
-    let is_repeated = closed.metadata.column_descr().max_rep_level() > 0;
+    let is_repeated = column.max_rep_level() > 0;
     closed.column_index.take_if(|index| {
         let may_be_wrong = is_repeated && (0..index.num_pages() as usize).any(|page| index.is_null_page(page));
-        chunk.nans > 0 || !is_enabled || may_be_wrong
+        nans > 0 || !settings.has_statistics(&column) || may_be_wrong
     });
-    Ok(())
+    Ok(Chunk { bytes: closed.metadata.compressed_size(), values: closed.metadata.num_values(), statistics, nans })
 }

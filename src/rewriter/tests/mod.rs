@@ -1,11 +1,13 @@
 //! Tests that rewrite Parquet files on local disk and read the output back.
 
 mod audit;
+mod chunk_copy;
 mod legacy;
 
 use std::collections::HashMap;
 
 use ::iceberg::spec::{Datum, Schema};
+use bytes::Bytes;
 use duckdb::arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int32Array, RecordBatch, StringArray, StructArray};
 use duckdb::arrow::compute::concat_batches;
 use duckdb::arrow::datatypes::Field;
@@ -13,6 +15,7 @@ use duckdb::arrow::util::display::array_value_to_string;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowWriter, PARQUET_FIELD_ID_META_KEY};
+use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::SchemaDescriptor;
 use serde_json::{Value, json};
@@ -51,6 +54,25 @@ async fn rewritten_from(
     more: Value,
     files: impl Iterator<Item = (StructArray, Option<&str>)>,
 ) -> Result<(Entry, RecordBatch)> {
+    let file = |(rows, layout): (StructArray, Option<&str>)| {
+        let mut options = ArrowWriterOptions::new();
+        if let Some(layout) = layout {
+            let message = parse_message_type(&format!("message m {{ {layout} }}")).unwrap();
+            options = options.with_parquet_schema(SchemaDescriptor::new(message.into()));
+        }
+        parquet_file(&rows.into(), options)
+    };
+    let (output, content) = rewritten_files(fields, more, files.map(file), 1 << 40).await?.remove(0);
+    Ok((output, rows_of(&content)))
+}
+
+/// Rewrites Parquet files into files of the target size. Returns the entry and the content of each.
+async fn rewritten_files(
+    fields: Value,
+    more: Value,
+    files: impl Iterator<Item = Bytes>,
+    target_bytes: i64,
+) -> Result<Vec<(Entry, Bytes)>> {
     let folder = tempfile::tempdir().unwrap();
     let mut metadata = json!({
         "format-version": 2, "location": folder.path(), "schemas": [{"type": "struct", "fields": fields}],
@@ -59,34 +81,36 @@ async fn rewritten_from(
     metadata.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     let location = Location::from_path(&folder.path().join("v1.metadata.json")).unwrap();
     let table = Table::from_json(Storage::local(), location, metadata.to_string().into()).unwrap();
-    let input = |(number, (rows, layout)): (usize, (StructArray, Option<&str>))| {
-        let (path, batch) = (folder.path().join(format!("{number}.parquet")), RecordBatch::from(rows));
-        let mut options = ArrowWriterOptions::new();
-        if let Some(layout) = layout {
-            let message = parse_message_type(&format!("message m {{ {layout} }}")).unwrap();
-            options = options.with_parquet_schema(SchemaDescriptor::new(message.into()));
-        }
-        let file = std::fs::File::create(&path).unwrap();
-        let mut writer = ArrowWriter::try_new_with_options(file, batch.schema(), options).unwrap();
-        writer.write(&batch).unwrap();
-        writer.close().unwrap();
+    let input = |(number, content): (usize, Bytes)| {
+        let path = folder.path().join(format!("{number}.parquet"));
+        std::fs::write(&path, &content).unwrap();
+        let footer = ParquetMetaDataReader::new().parse_and_finish(&content).unwrap();
         let entry = json!({
             "snapshot_id": 1, "sequence": 1, "content": Content::Data, "path": path, "format": "PARQUET",
-            "partition": {"spec_id": 0, "values": [], "label": ""}, "records": batch.num_rows(),
-            "file_bytes": path.metadata().unwrap().len(), "arrays": [],
+            "partition": {"spec_id": 0, "values": [], "label": ""}, "records": footer.file_metadata().num_rows(),
+            "file_bytes": content.len(), "arrays": [],
         });
         Input { file: serde_json::from_value(entry).unwrap(), positions: Vec::new() }
     };
-    let bin =
-        Bin { inputs: files.enumerate().map(input).collect(), equality: vec![], sequence: 1, target_bytes: 1 << 40 };
+    let bin = Bin { inputs: files.enumerate().map(input).collect(), equality: vec![], sequence: 1, target_bytes };
     let (runtime, layout) = (Runtime::new(128 << 20, folder.path()).unwrap(), Layout::of(&table.metadata).unwrap());
     let rewritten =
         rewrite(&runtime, &table, &layout.into(), bin, Writes::DataFiles, &CancellationToken::new()).await?;
-    let output = rewritten.replacement().added.remove(0);
-    let reader = ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(&output.path).unwrap()).unwrap();
+    let with_content = |output: Entry| (output.clone(), std::fs::read(&output.path).unwrap().into());
+    Ok(rewritten.replacement().added.into_iter().map(with_content).collect())
+}
+
+fn parquet_file(rows: &RecordBatch, options: ArrowWriterOptions) -> Bytes {
+    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), rows.schema(), options).unwrap();
+    writer.write(rows).unwrap();
+    writer.into_inner().unwrap().into()
+}
+
+fn rows_of(file: &Bytes) -> RecordBatch {
+    let reader = ParquetRecordBatchReaderBuilder::try_new(file.clone()).unwrap();
     let schema = reader.schema().clone();
     let batches: Vec<RecordBatch> = reader.build().unwrap().map(Result::unwrap).collect();
-    Ok((output, concat_batches(&schema, &batches).unwrap()))
+    concat_batches(&schema, &batches).unwrap()
 }
 
 fn ints(values: &[i32]) -> ArrayRef {
