@@ -116,7 +116,7 @@ pub async fn copy(
     if let Some(sorter) = sorter {
         sorter.write_sorted(&mut output, sorted.insert(runtime.temporary_file()?)).await?;
     }
-    output.close().await?;
+    output.finish().await?;
     let written: i64 = output.finished.iter().map(|file| file.records).sum();
     ensure!(written == kept_rows, "{written} rows were written, and {kept_rows} should have been");
     audit.check(&output.footers)?;

@@ -61,7 +61,7 @@ async fn write_parquet(io: &Io, targets: &[Target<'_>]) -> Result<Entry> {
             writer.write(&RecordBatch::try_new(arrow_schema.clone(), columns)?).await?;
         }
     }
-    let (entry, _) = writer.close(Content::PositionDeletes, first.partition.clone()).await?;
+    let (entry, _) = writer.close(Content::PositionDeletes, first.partition.clone()).await?.await??;
     let only_target = (targets.len() == 1).then(|| first.path.clone());
     Ok(Entry { referenced_data_file: only_target.clone(), only_target, ..entry })
 }

@@ -13,7 +13,7 @@ use super::chunk_copy::{self, CopiedRowGroup};
 use super::io::Io;
 use super::positions::Positions;
 use super::settings::WriteSettings;
-use super::writer::Writer;
+use super::writer::{Closing, Writer};
 use crate::fault::Stopped;
 use crate::iceberg::entry::Entry;
 use crate::iceberg::manifest::Content;
@@ -32,6 +32,7 @@ pub struct RollingWriter {
     /// By how many rows, in all, files may still end early or late so that a row group can be copied whole.
     spare_rows: usize,
     open: Option<Writer>,
+    closing: Option<Closing>,
     pub finished: Vec<Entry>,
     /// The footers of the finished files, as read back from storage.
     pub footers: Vec<Arc<ParquetMetaData>>,
@@ -68,6 +69,7 @@ impl RollingWriter {
             rows_left: rows,
             spare_rows: rows.div_ceil(files) / 8,
             open: None,
+            closing: None,
             finished: Vec::new(),
             footers: Vec::new(),
         })
@@ -142,9 +144,22 @@ impl RollingWriter {
         rows > self.full_at.0 / 4
     }
 
-    pub async fn close(&mut self) -> Result<()> {
+    /// Closes the last file, and returns once every file is stored.
+    pub async fn finish(&mut self) -> Result<()> {
+        self.close().await?;
+        self.await_closing().await
+    }
+
+    async fn close(&mut self) -> Result<()> {
         let Some(writer) = self.open.take() else { return Ok(()) };
-        let (entry, footer) = writer.close(Content::Data, self.input.partition.clone()).await?;
+        self.await_closing().await?;
+        self.closing = Some(writer.close(Content::Data, self.input.partition.clone()).await?);
+        Ok(())
+    }
+
+    async fn await_closing(&mut self) -> Result<()> {
+        let Some(closing) = self.closing.take() else { return Ok(()) };
+        let (entry, footer) = closing.await??;
         self.finished.push(Entry { sequence: self.sequence, sort_order_id: self.sort_order_id, ..entry });
         self.footers.push(footer);
         Ok(())

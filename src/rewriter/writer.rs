@@ -1,9 +1,10 @@
 //! Writes one Parquet file, with the footer statistics that parquet-java would give it.
 
 use std::io::{self, Write};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use bytes::{Bytes, BytesMut};
 use duckdb::arrow::array::{Array, RecordBatch};
 use duckdb::arrow::datatypes::SchemaRef;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
@@ -12,6 +13,7 @@ use parquet::file::metadata::ParquetMetaData;
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnDescriptor;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::chunk_copy::{CopiedChunk, CopiedRowGroup};
 use super::io::Io;
@@ -28,7 +30,9 @@ use crate::storage::Upload;
 
 /// parquet-java leaves out the statistics of a chunk whose minimum and maximum together are this long.
 const LONG_STATISTICS_BYTES: usize = 4096;
-const LARGE_ROW_GROUP_BYTES: usize = 16 << 20;
+/// After a column chunk, what is unsent goes to storage if it is at least this much.
+const SEND_BYTES: usize = 1 << 20;
+const LARGE_FILE_BYTES: usize = 16 << 20;
 /// However well they compress, a row group's values stay below the 2 GiB that an engine's batch can hold.
 const MAX_DECODED_BYTES: usize = 1 << 30;
 /// How many rows are written to a row group before its bytes per row are first estimated.
@@ -41,6 +45,7 @@ pub struct Writer {
     upload: Upload,
     settings: Arc<WriteSettings>,
     file: SerializedFileWriter<Unsent>,
+    unsent: Unsent,
     factory: ArrowRowGroupWriterFactory,
     open: Option<RowGroup>,
     chunks: Vec<Vec<Chunk>>,
@@ -53,19 +58,30 @@ struct RowGroup {
     decoded_bytes: usize,
 }
 
-/// The bytes of the file that have not gone to storage yet.
-#[derive(Default)]
-struct Unsent {
-    content: Vec<u8>,
-    /// How many of the next bytes are left out, because they go to storage from the buffers that they were read into.
-    skipped: usize,
+/// A file on its way to storage. It gives its manifest entry, and its footer as read back from there.
+pub type Closing = AbortOnDropHandle<Result<(Entry, Arc<ParquetMetaData>)>>;
+
+/// The bytes of the file that have not gone to storage yet. They are shared with the parquet crate's writer, so that
+/// they can be sent in the middle of a row group, which is then never in memory twice.
+#[derive(Clone, Default)]
+struct Unsent(Arc<Mutex<BytesMut>>);
+
+impl Unsent {
+    /// Takes the bytes if there are at least so many. Their memory is used again once they are dropped.
+    fn take(&self, least: usize) -> Option<Bytes> {
+        let mut content = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        (content.len() >= least).then(|| content.split().freeze())
+    }
+
+    async fn send(&self, least: usize, io: &Io, upload: &mut Upload) -> Result<()> {
+        let Some(content) = self.take(least) else { return Ok(()) };
+        io.track_error(upload.write(content).await)
+    }
 }
 
 impl Write for Unsent {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let skipped = self.skipped.min(bytes.len());
-        self.skipped -= skipped;
-        self.content.extend_from_slice(&bytes[skipped..]);
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).extend_from_slice(bytes);
         Ok(bytes.len())
     }
 
@@ -84,11 +100,9 @@ impl Writer {
         schema: SchemaRef,
     ) -> Result<Writer> {
         let (path, upload) = io.create(input, ending).await?;
-        let file = SerializedFileWriter::new(
-            Unsent::default(),
-            settings.schema.root_schema_ptr(),
-            settings.properties.clone(),
-        )?;
+        let unsent = Unsent::default();
+        let file =
+            SerializedFileWriter::new(unsent.clone(), settings.schema.root_schema_ptr(), settings.properties.clone())?;
         Ok(Writer {
             upload,
             factory: ArrowRowGroupWriterFactory::new(&file, schema),
@@ -98,6 +112,7 @@ impl Writer {
             rows: 0,
             settings,
             file,
+            unsent,
             open: None,
         })
     }
@@ -137,45 +152,39 @@ impl Writer {
         if let Some(open) = self.open.take() {
             self.flush(open).await?;
         }
-        self.send().await?;
-        let contents: Vec<_> = group.chunks.iter().map(|chunk| chunk.content.clone()).collect();
-        self.file.inner_mut().skipped = contents.iter().map(|content| content.len()).sum();
         let mut out = self.file.next_row_group()?;
         for (CopiedChunk { content, mut closed, nans }, chunks) in group.chunks.into_iter().zip(&mut self.chunks) {
             let statistics = closed.metadata.statistics().cloned();
             chunks.push(set_statistics(&mut closed, statistics, nans, &self.settings)?);
             out.append_column(&content, closed)?;
+            self.unsent.send(SEND_BYTES, &self.io, &mut self.upload).await?;
         }
         out.close()?;
-        self.file.flush()?;
-        ensure!(self.file.inner().skipped == 0, "internal error: a copied row group is shorter than its chunks");
         self.rows += group.rows;
-        for content in contents {
-            self.io.track_error(self.upload.write(content).await)?;
-        }
         Ok(())
     }
 
-    /// Finishes the file. Returns its manifest entry, and its footer as read back from storage.
-    pub async fn close(mut self, content: Content, partition: Arc<Partition>) -> Result<(Entry, Arc<ParquetMetaData>)> {
+    /// Finishes the file. The caller can go on with the next one while storage makes it durable.
+    pub async fn close(mut self, content: Content, partition: Arc<Partition>) -> Result<Closing> {
         if let Some(group) = self.open.take() {
             self.flush(group).await?;
         }
         self.file.finish()?;
-        self.send().await?;
-        self.io.track_error(self.upload.finish().await)?;
-        let (records, file_bytes) = (self.rows as i64, self.file.bytes_written() as i64);
-        let footer = ParquetFile::read_back(&self.io, &self.path, file_bytes as u64, records).await?;
-        let arrays = metrics::statistics(&self.chunks, &footer, &self.settings)?.encode();
-        Ok((Entry { records, file_bytes, arrays, ..Entry::new(content, self.path, "PARQUET", partition) }, footer))
+        self.unsent.send(0, &self.io, &mut self.upload).await?;
+        let (records, file_bytes) = (self.rows as i64, self.file.bytes_written());
+        let Writer { path, io, mut upload, settings, chunks, .. } = self;
+        if file_bytes >= LARGE_FILE_BYTES {
+            heap::trim();
+        }
+        Ok(AbortOnDropHandle::new(tokio::spawn(async move {
+            io.track_error(upload.finish().await)?;
+            let footer = ParquetFile::read_back(&io, &path, file_bytes as u64, records).await?;
+            let (arrays, file_bytes) = (metrics::statistics(&chunks, &footer, &settings)?.encode(), file_bytes as i64);
+            Ok((Entry { records, file_bytes, arrays, ..Entry::new(content, path, "PARQUET", partition) }, footer))
+        })))
     }
 
     async fn flush(&mut self, group: RowGroup) -> Result<()> {
-        self.encode(group)?;
-        self.send().await
-    }
-
-    fn encode(&mut self, group: RowGroup) -> Result<()> {
         let mut out = self.file.next_row_group()?;
         for ((column, floats), chunks) in group.columns.into_iter().zip(&mut self.chunks) {
             let mut encoded = column.close()?;
@@ -186,19 +195,10 @@ impl Writer {
             });
             chunks.push(set_statistics(closed, statistics, floats.map_or(0, |floats| floats.nans), &self.settings)?);
             encoded.append_to_row_group(&mut out)?;
+            self.unsent.send(SEND_BYTES, &self.io, &mut self.upload).await?;
         }
         out.close()?;
         Ok(())
-    }
-
-    async fn send(&mut self) -> Result<()> {
-        self.file.flush()?;
-        let content = std::mem::take(&mut self.file.inner_mut().content);
-        // A row group is a copy of its pages, which have just been freed.
-        if content.len() >= LARGE_ROW_GROUP_BYTES {
-            heap::trim();
-        }
-        self.io.track_error(self.upload.write(content.into()).await)
     }
 }
 

@@ -130,10 +130,22 @@ impl<'a> ColumnScan<'a> {
         // An offset index needs each page to begin with a row.
         let pages_match = self.finished_pages == self.pages.len()
             && (total(|scan| scan.rows) as i64, total(|scan| scan.values)) == (rows, self.values);
+        // Readers skip a page by the counts in its header. The nulls of a page in a list or a map are not counted here.
+        let headers_match = self.pages.iter().all(|scan| {
+            let is_true = |(rows, nulls): (usize, usize)| {
+                rows == scan.rows && (nulls == scan.nulls || column.max_rep_level() > 0)
+            };
+            scan.page.claimed.is_none_or(is_true)
+        });
         let inherits_lineage = nulls > 0 && column.self_type().get_basic_info().id() > LAST_DATA_FIELD_ID;
         // The audit needs a null count or a histogram of levels, and only the encoder has that of a nested column.
         let can_be_audited = column.max_def_level() <= 1 || has_footer_statistics(&statistics, &column, self.settings);
-        if !pages_match || inherits_lineage || !can_be_audited || !fits_precision(&self.range, &column) {
+        if !pages_match
+            || !headers_match
+            || inherits_lineage
+            || !can_be_audited
+            || !fits_precision(&self.range, &column)
+        {
             return Ok(None);
         }
 

@@ -26,10 +26,12 @@ pub struct DataPage {
     pub bytes: Range<u64>,
     /// Its values, counting nulls.
     pub values: usize,
+    /// The rows and the nulls that a header of version 2 claims.
+    pub claimed: Option<(usize, usize)>,
 }
 
-/// Returns a chunk's pages, or `None` unless all are of the kinds that the writer makes: a dictionary page first, if
-/// any, and then data pages of version 1 that are plain or use the dictionary. Not every engine reads the others.
+/// Returns a chunk's pages, or `None` unless all have the encodings that the writer uses: a dictionary page first, if
+/// any, and then data pages that are plain or use the dictionary. Not every engine reads the other encodings.
 pub fn of(content: &Bytes, column: &ColumnDescPtr) -> Option<Pages> {
     // With no codec named, the reader leaves the pages compressed.
     let metadata = ColumnChunkMetaData::builder(column.clone()).set_total_compressed_size(content.len() as i64);
@@ -41,19 +43,20 @@ pub fn of(content: &Bytes, column: &ColumnDescPtr) -> Option<Pages> {
         if std::mem::replace(&mut end, bytes.end) != bytes.start {
             return None;
         }
+        if !matches!(page.encoding(), Encoding::PLAIN | Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY) {
+            return None;
+        }
+        let values = page.num_values() as usize;
         match page {
-            Page::DictionaryPage { encoding: Encoding::PLAIN | Encoding::PLAIN_DICTIONARY, .. } if bytes.start == 0 => {
-            }
-            Page::DataPage {
-                encoding: Encoding::PLAIN | Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY,
-                num_values: values @ 1..,
-                def_level_encoding,
-                rep_level_encoding,
-                ..
-            } if is_rle(def_level_encoding, column.max_def_level())
-                && is_rle(rep_level_encoding, column.max_rep_level()) =>
+            Page::DictionaryPage { .. } if bytes.start == 0 => {}
+            Page::DataPage { num_values: 1.., def_level_encoding, rep_level_encoding, .. }
+                if is_rle(def_level_encoding, column.max_def_level())
+                    && is_rle(rep_level_encoding, column.max_rep_level()) =>
             {
-                pages.data.push(DataPage { bytes, values: values as usize })
+                pages.data.push(DataPage { bytes, values, claimed: None })
+            }
+            Page::DataPageV2 { num_values: 1.., num_rows, num_nulls, .. } => {
+                pages.data.push(DataPage { bytes, values, claimed: Some((num_rows as usize, num_nulls as usize)) })
             }
             _ => return None,
         }

@@ -334,9 +334,9 @@ async fn a_row_group_is_encoded_again_unless_the_table_would_write_its_like() {
         ("made optional", long.clone(), file(&required, numbers(), small_pages())),
         ("name mapping", long.clone(), without_ids),
         ("delta encoding", long.clone(), file(&long, numbers(), delta)),
-        ("pages of version 2", long.clone(), file(&long, numbers(), version_2)),
     ];
     cases.extend(files.map(|(name, fields, input)| (name, fields, evolved.clone(), input, false)));
+    cases.push(("pages of version 2", long.clone(), json!({}), file(&long, numbers(), version_2), true));
     cases.push(("field ids beside a name mapping", long.clone(), evolved, plain, true));
 
     for (name, fields, more, input, is_copied) in cases {
