@@ -4,6 +4,7 @@ mod beside_trino;
 mod catalog_commits;
 mod compaction;
 mod compaction_commits;
+mod compaction_copies;
 mod compaction_engines;
 mod compaction_values;
 mod engine_commands;
