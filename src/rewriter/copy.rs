@@ -12,8 +12,9 @@ use anyhow::{Context, Result, ensure};
 use duckdb::arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
 use duckdb::arrow::compute::filter_record_batch;
 use duckdb::arrow::datatypes::Int64Type;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::audit::{Audit, ValueCounts};
 use super::bin::Bin;
@@ -65,18 +66,25 @@ pub async fn copy(
     let projection = Projection::of_data(columns, layout.name_mapping()?, partition_values)?;
     let mut sorter = order.map(|it| RowSorter::new(it, schema, arrow_schema.clone(), runtime.sorter())).transpose()?;
 
-    let mut sources = ParquetFile::open_each(io, bin.inputs.iter().map(|input| input.file.clone()).collect());
+    let (settings, is_sorted) = (output.settings.clone(), sorter.is_some());
+    let with_row_groups = |(opened, deleted): (Result<(ParquetFile, Arc<Entry>)>, &Positions)| {
+        let (settings, keeps_rows) = (settings.clone(), !is_sorted && deleted.is_empty());
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            let (source, file) = opened?;
+            let row_groups = if keeps_rows { chunk_copy::row_groups(&source, &settings).await? } else { None };
+            anyhow::Ok((source, file, row_groups))
+        }))
+    };
+    let sources = ParquetFile::open_each(io, bin.inputs.iter().map(|input| input.file.clone()).collect());
+    // The next input's first row group is fetched while this input is copied.
+    let mut sources = sources.zip(stream::iter(deleted)).map(with_row_groups).buffered(2);
     let mut kept_rows = 0;
     for deleted in deleted {
-        let (source, file) = sources.try_next().await?.context("an input was not opened")?;
+        let (source, file, row_groups) = sources.try_next().await?.context("an input was not opened")??;
         let (footer, kept) = (source.footer.clone(), positions::kept(&file, deleted));
-        let may_copy = sorter.is_none() && deleted.is_empty() && chunk_copy::suits(&source, &output.settings);
         let decoded_leaves = source.clone().rows(projection.clone())?.decoded_leaves;
         let (mut counts, mut read) = (ValueCounts::new(&decoded_leaves), 0);
-        let parts = match may_copy {
-            true => (0..footer.num_row_groups()).map(|index| source.row_group(index)).collect(),
-            false => vec![source],
-        };
+        let (may_copy, parts) = (row_groups.is_some(), row_groups.unwrap_or_else(|| vec![source]));
         for mut part in parts {
             if may_copy
                 && chunk_copy::is_within_limits(part.footer.row_group(0), &output.settings)

@@ -38,8 +38,20 @@ pub struct CopiedChunk {
     pub nans: i64,
 }
 
+/// Cuts a file into its row groups, and fetches the first. Returns `None` if its footer rules copying out.
+pub async fn row_groups(file: &ParquetFile, settings: &WriteSettings) -> Result<Option<Vec<ParquetFile>>> {
+    if !suits(file, settings) {
+        return Ok(None);
+    }
+    let mut groups: Vec<_> = (0..file.footer.num_row_groups()).map(|index| file.row_group(index)).collect();
+    if let Some(first) = groups.first_mut().filter(|first| is_within_limits(first.footer.row_group(0), settings)) {
+        first.fetch_chunks().await?;
+    }
+    Ok(Some(groups))
+}
+
 /// Whether a file's row groups are large, and its footer shows the schema and the codec that would be written.
-pub fn suits(file: &ParquetFile, settings: &WriteSettings) -> bool {
+fn suits(file: &ParquetFile, settings: &WriteSettings) -> bool {
     let (groups, schema) = (file.footer.row_groups(), file.footer.file_metadata().schema());
     let has_codec = |group: &RowGroupMetaData| {
         group.columns().iter().all(|chunk| {
@@ -87,7 +99,7 @@ fn are_same(stored: &[TypePtr], written: &[TypePtr]) -> bool {
     stored.len() == written.len() && stored.iter().zip(written).all(is_same)
 }
 
-/// Reads `source`, which is one row group of a file that [`suits`], and adds its values to `counts`. Returns `None`,
+/// Reads `source`, which is one of [`row_groups`], and adds its values to `counts`. Returns `None`,
 /// with nothing added, if its pages or its values show that it must be encoded again.
 pub async fn read(
     source: &mut ParquetFile,
