@@ -1,11 +1,12 @@
-"""Benchmarks compaction of 1 MB files. Each run gets its own table, whose files are hard links to one cached set."""
+"""Benchmarks compaction of 1 GB. Each run gets its own table, whose files are hard links to one cached set."""
 
 import json
 import os
 import shutil
+import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,11 +15,13 @@ import numpy as np
 import peers
 import pyarrow as pa
 import pyarrow.parquet as pq
+import spark_client
 import tables
 from harness import Bench, Deployment, check_equal, deployment, report, timed
 from pyiceberg.catalog.sql import SqlCatalog
 
-FILES, ROWS_PER_FILE = 1_000, 41_000
+ROWS, SMALL_FILES, LARGE_FILES = 41_000_000, 1_000, 40
+TARGET_BYTES = 256 << 20
 COLUMNS = {
     "id": pa.int64(),
     "at": pa.timestamp("us"),
@@ -31,50 +34,55 @@ SCHEMA = pa.schema(
     pa.field(name, kind, metadata={"PARQUET:field_id": str(number)})
     for number, (name, kind) in enumerate(COLUMNS.items(), 1)
 )
-QUERY = "SELECT count(*), sum(id), sum(visitor), count(DISTINCT page) FROM t"
+QUERY = "SELECT count(*), sum(id), sum(visitor), count(DISTINCT page), min(token), max(amount) FROM t"
+Answer = tuple[object, ...]
 
 
-def write_files(root: Path) -> None:
-    pages = pa.array([f"/products/{n}" for n in range(200)])
+def write_files(root: Path, files: int) -> None:
+    """Each file is one row group."""
+    pages, count = pa.array([f"/products/{n}" for n in range(200)]), ROWS // files
 
     def write(number: int) -> None:
-        rng, ids = np.random.default_rng(number), np.arange(ROWS_PER_FILE) + number * ROWS_PER_FILE
-        tokens = pa.py_buffer(rng.bytes(8 * ROWS_PER_FILE).hex().encode())
+        rng, ids = np.random.default_rng(number), np.arange(count) + number * count
+        tokens = pa.py_buffer(rng.bytes(8 * count).hex().encode())
         columns = [
             ids,
-            1_700_000_000_000_000 + ids * 10_000 + rng.integers(10_000, size=ROWS_PER_FILE),
-            rng.integers(10**7, size=ROWS_PER_FILE),
-            pages.take(rng.integers(len(pages), size=ROWS_PER_FILE)),
-            rng.random(ROWS_PER_FILE),
-            pa.Array.from_buffers(pa.binary(16), ROWS_PER_FILE, [None, tokens]).cast(pa.string()),
+            1_700_000_000_000_000 + ids * 10_000 + rng.integers(10_000, size=count),
+            rng.integers(10**7, size=count),
+            pages.take(rng.integers(len(pages), size=count)),
+            rng.random(count),
+            pa.Array.from_buffers(pa.binary(16), count, [None, tokens]).cast(pa.string()),
         ]
         rows = pa.table(columns, schema=SCHEMA)
-        pq.write_table(rows, root / f"{number}.parquet", compression="zstd", use_dictionary=["page"])
+        pq.write_table(rows, root / f"{number}.parquet", count, compression="zstd", use_dictionary=["page"])
 
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(write, range(FILES)))
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(write, range(files)))
 
 
 @contextmanager
-def fragmented(bench: Bench, copies: int = 1) -> Iterator[Path]:
-    """Yields a path-based table of small files, written by PyIceberg, and removes it afterwards."""
-    sources = list(tables.cached(bench, f"small-files-{FILES}", write_files).iterdir())
+def fragmented(
+    bench: Bench, files: int = SMALL_FILES, copies: int = 1, properties: dict[str, str] | None = None
+) -> Iterator[Path]:
+    """Yields the folder of a path-based table db.t, written by PyIceberg, and removes it afterwards."""
+    sources = list(tables.cached(bench, f"small-files-{files}", lambda root: write_files(root, files)).iterdir())
     root = Path(tempfile.mkdtemp(prefix="compaction-", dir=bench.folder))
     try:
-        catalog = SqlCatalog("writer", uri=f"sqlite:///{root}/writer.db")
+        catalog, folder = SqlCatalog("writer", uri=f"sqlite:///{root}/writer.db"), root / "db/t"
         catalog.create_namespace("db")
-        table = catalog.create_table("db.t", pa.schema(COLUMNS), location=f"file://{root}/t")
-        (root / "t/data").mkdir()
+        table = catalog.create_table("db.t", pa.schema(COLUMNS), f"file://{folder}", properties=properties or {})
+        (folder / "data").mkdir()
         for copy in range(copies):
             for source in sources:
-                os.link(source, root / f"t/data/{copy}-{source.name}")
-        table.add_files([f"file://{path}" for path in sorted(root.glob("t/data/*"))])
+                os.link(source, folder / f"data/{copy}-{source.name}")
+        table.add_files([f"file://{path}" for path in sorted(folder.glob("data/*"))])
         metadata = json.loads(table.metadata.model_dump_json()) | {"metadata-log": []}
-        for path in root.glob("t/metadata/*.json"):
+        for path in folder.glob("metadata/*.json"):
             path.unlink()
-        (root / "t/metadata/v1.metadata.json").write_text(json.dumps(metadata))
-        (root / "t/metadata/version-hint.text").write_text("1")
-        yield root / "t"
+        (folder / "metadata/v1.metadata.json").write_text(json.dumps(metadata))
+        (folder / "metadata/version-hint.text").write_text("1")
+        os.sync()  # So that no run waits for what an earlier one wrote.
+        yield folder
     finally:
         shutil.rmtree(root)
 
@@ -106,33 +114,89 @@ def maintain(bench: Bench, table: Path, kind: str = "compact_small_files") -> tu
         return seconds, deployed.peak_mib()
 
 
-def query(table: Path) -> tuple[float, object]:
+def query(table: Path) -> tuple[float, Answer]:
     """Returns the time and the answer of the fastest of three runs on Trino."""
     trino = peers.Trino(table)
-    return min(timed(lambda: trino.run(QUERY)) for _ in range(3))
+    return min(timed(lambda: tuple(trino.run(QUERY)[0])) for _ in range(3))
 
 
-def against_trino(bench: Bench) -> None:
-    def optimize() -> tuple[float, object]:
-        with fragmented(bench) as copy:
-            trino = peers.Trino(copy)
-            return timed(lambda: trino.run("ALTER TABLE t EXECUTE optimize"))[0], trino.run(QUERY)
+def check_merged(peer: str, files: int) -> None:
+    if files > 10:
+        raise SystemExit(f"{peer} left {files} files")
 
-    theirs, their_answer = min(optimize() for _ in range(2))  # The first run warms it.
+
+def with_trino(table: Path) -> tuple[float, Answer]:
+    trino = peers.Trino(table)
+    seconds, _ = timed(lambda: trino.run("ALTER TABLE t EXECUTE optimize"))
+    check_merged("Trino", trino.files()[0])
+    return seconds, tuple(trino.run(QUERY)[0])
+
+
+def with_spark(table: Path) -> tuple[float, Answer]:
+    spark, options = spark_client.session(table.parent.parent), f"map('target-file-size-bytes', '{TARGET_BYTES}')"
+    call = f"CALL system.rewrite_data_files(table => 'db.t', options => {options})"
+    seconds, _ = timed(lambda: spark.sql(call).collect())
+    check_merged("Spark", spark.sql("SELECT * FROM db.t.files").count())
+    return seconds, tuple(spark.sql(QUERY.replace("FROM t", "FROM db.t")).first())
+
+
+def with_zamboni(table: Path) -> tuple[float, Answer]:
+    """Its time includes the start of its process, since it has no server."""
+    warehouse = table.parent.parent
+    catalog = SqlCatalog("local", uri=f"sqlite:///{warehouse}/catalog.db")
+    catalog.create_namespace("db")
+    catalog.register_table("db.t", f"file://{peers.metadata_file(table)}")
+    command = [os.environ["RIG_ZAMBONI"], "compact", "db.t", "--local-warehouse", str(warehouse), "--yes"]
+    command += ["--target-file-size-bytes", str(TARGET_BYTES)]
+    seconds, _ = timed(lambda: subprocess.run(command, cwd=warehouse, check=True, stdout=subprocess.DEVNULL))
+    shutil.copy(catalog.load_table("db.t").metadata_location.removeprefix("file://"), peers.metadata_file(table))
+    trino = peers.Trino(table)
+    report("files that iceberg-zamboni wrote", str(trino.files()[0]))
+    return seconds, tuple(trino.run(QUERY)[0])
+
+
+def against_peers(bench: Bench) -> None:
     with fragmented(bench) as table:
         before, answer_before = query(table)
         ours, memory = maintain(bench, table)
         after, answer = query(table)
     check_equal("the table before", answer, answer_before)
-    check_equal("Trino's copy", answer, their_answer)
     report("its peak resident memory", f"{memory:.0f} MiB", "1 GiB", memory < 1024)
-    report("Trino optimize, warm", f"{theirs:.1f} s = {theirs / ours:.1f}x", "2x", theirs >= 2 * ours)
     report("a Trino query, before and after", f"{before:.2f} s, {after:.2f} s")
+
+    def fastest(peer: str, compact: Callable[[Path], tuple[float, Answer]], runs: int) -> float:
+        times = []
+        for _ in range(runs):
+            with fragmented(bench) as copy:
+                seconds, theirs = compact(copy)
+            check_equal(peer, answer, theirs)
+            times.append(seconds)
+        return min(times)
+
+    for peer, compact in [("Trino optimize", with_trino), ("Spark's rewrite_data_files", with_spark)]:
+        theirs = fastest(peer, compact, runs=2)  # The first run warms it.
+        report(f"{peer}, warm", f"{theirs:.1f} s = {theirs / ours:.1f}x", "3x", theirs >= 3 * ours)
+    theirs = fastest("iceberg-zamboni", with_zamboni, runs=1)
+    report("iceberg-zamboni compact", f"{theirs:.1f} s = {theirs / ours:.1f}x")
+
+
+def large_row_groups(bench: Bench) -> None:
+    """Naming the default compression level rules copying out, and changes nothing else."""
+    seconds = []
+    for way, properties in [("encoded again", {"write.parquet.compression-level": "3"}), ("copied", {})]:
+        with fragmented(bench, LARGE_FILES, properties=properties) as table:
+            before = peers.Trino(table).run(QUERY)
+            took, memory = maintain(bench, table)
+            check_equal("the table before", peers.Trino(table).run(QUERY), before)
+        report(f"{way}: its peak resident memory", f"{memory:.0f} MiB", "1 GiB", memory < 1024)
+        seconds.append(took)
+    encoded, copied = seconds
+    report("copying, against encoding again", f"{encoded / copied:.1f}x", "5x", encoded >= 5 * copied)
 
 
 def ten_gigabytes(bench: Bench) -> None:
-    print(f"  the inputs are ten hard links to each of {FILES:,} files; the outputs need 10 GB of disk", flush=True)
+    print(f"  the inputs are ten hard links to each of {SMALL_FILES:,} files; outputs need 10 GB of disk", flush=True)
     with fragmented(bench, copies=10) as table:
         _, memory = maintain(bench, table)
-        check_equal("the table's writer", peers.Trino(table).run(QUERY)[0][0], 10 * FILES * ROWS_PER_FILE)
+        check_equal("the table's writer", peers.Trino(table).run(QUERY)[0][0], 10 * ROWS)
     report("its peak resident memory", f"{memory:.0f} MiB", "1 GiB", memory < 1024)

@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 source scripts/common.sh
 
 services=(postgres rest minio trino spark)
-scripts/services.sh install py "${services[@]}"
+scripts/services.sh install py zamboni "${services[@]}"
 [[ $(scripts/services.sh status) == *"trino down"*"spark down"* ]] ||
   die "Trino or Spark is running, perhaps with the tests' slow compiler: stop them with 'scripts/services.sh down'"
 trap 'scripts/services.sh down spark trino minio rest postgres' EXIT
