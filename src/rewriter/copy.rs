@@ -12,11 +12,13 @@ use anyhow::{Context, Result, ensure};
 use duckdb::arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
 use duckdb::arrow::compute::filter_record_batch;
 use duckdb::arrow::datatypes::Int64Type;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::audit::{Audit, ValueCounts};
 use super::bin::Bin;
+use super::chunk_copy;
 use super::io::Io;
 use super::positions::{self, Positions};
 use super::projection::Projection;
@@ -64,30 +66,54 @@ pub async fn copy(
     let projection = Projection::of_data(columns, layout.name_mapping()?, partition_values)?;
     let mut sorter = order.map(|it| RowSorter::new(it, schema, arrow_schema.clone(), runtime.sorter())).transpose()?;
 
-    let mut sources = ParquetFile::open_each(io, bin.inputs.iter().map(|input| input.file.clone()).collect());
+    let (settings, is_sorted) = (output.settings.clone(), sorter.is_some());
+    let with_row_groups = |(opened, deleted): (Result<(ParquetFile, Arc<Entry>)>, &Positions)| {
+        let (settings, keeps_rows) = (settings.clone(), !is_sorted && deleted.is_empty());
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            let (source, file) = opened?;
+            let row_groups = if keeps_rows { chunk_copy::row_groups(&source, &settings).await? } else { None };
+            anyhow::Ok((source, file, row_groups))
+        }))
+    };
+    let sources = ParquetFile::open_each(io, bin.inputs.iter().map(|input| input.file.clone()).collect());
+    // The next input's first row group is fetched while this input is copied.
+    let mut sources = sources.zip(stream::iter(deleted)).map(with_row_groups).buffered(2);
     let mut kept_rows = 0;
     for deleted in deleted {
-        let (source, file) = sources.try_next().await?.context("an input was not opened")?;
+        let (source, file, row_groups) = sources.try_next().await?.context("an input was not opened")??;
         let (footer, kept) = (source.footer.clone(), positions::kept(&file, deleted));
-        let (mut rows, mut read) = (source.rows(projection.clone())?, 0);
-        let mut counts = ValueCounts::new(&rows.decoded_leaves);
-        while let Some((stored, mut columns)) = rows.next().await? {
-            let count = stored.num_rows();
-            ensure!((read + count) as i64 <= file.records, "{} has more rows than its footer says", file.path);
-            if layout.format_version >= 3 {
-                fill_in_lineage(&mut columns, &file, read as i64);
+        let decoded_leaves = source.clone().rows(projection.clone())?.decoded_leaves;
+        let (mut counts, mut read) = (ValueCounts::new(&decoded_leaves), 0);
+        let (may_copy, parts) = (row_groups.is_some(), row_groups.unwrap_or_else(|| vec![source]));
+        for mut part in parts {
+            if may_copy
+                && chunk_copy::is_within_limits(part.footer.row_group(0), &output.settings)
+                && output.make_room(part.footer.row_group(0)).await?
+                && let Some(group) = chunk_copy::read(&mut part, &projection, &output.settings, &mut counts).await?
+            {
+                read += group.rows;
+                output.append(group, &arrow_schema).await?;
+                continue;
             }
-            let batch = RecordBatch::try_new(arrow_schema.clone(), columns);
-            let mut batch = batch.with_context(|| format!("{} does not fit the table's schema", file.path))?;
-            let kept = kept.as_ref().map(|kept| kept.slice(read, count));
-            counts.add(&stored, kept.as_ref());
-            if let Some(kept) = kept {
-                batch = filter_record_batch(&batch, &BooleanArray::new(kept, None))?;
-            }
-            read += count;
-            match &mut sorter {
-                Some(sorter) => sorter.push(&batch).await?,
-                None => output.write(batch).await?,
+            let mut rows = part.rows(projection.clone())?;
+            while let Some((stored, mut columns)) = rows.next().await? {
+                let count = stored.num_rows();
+                ensure!((read + count) as i64 <= file.records, "{} has more rows than its footer says", file.path);
+                if layout.format_version >= 3 {
+                    fill_in_lineage(&mut columns, &file, read as i64);
+                }
+                let batch = RecordBatch::try_new(arrow_schema.clone(), columns);
+                let mut batch = batch.with_context(|| format!("{} does not fit the table's schema", file.path))?;
+                let kept = kept.as_ref().map(|kept| kept.slice(read, count));
+                counts.add(&stored, kept.as_ref());
+                if let Some(kept) = kept {
+                    batch = filter_record_batch(&batch, &BooleanArray::new(kept, None))?;
+                }
+                read += count;
+                match &mut sorter {
+                    Some(sorter) => sorter.push(&batch).await?,
+                    None => output.write(batch).await?,
+                }
             }
         }
         ensure!(read as i64 == file.records, "{} gave {read} of its {} rows", file.path, file.records);
@@ -98,7 +124,7 @@ pub async fn copy(
     if let Some(sorter) = sorter {
         sorter.write_sorted(&mut output, sorted.insert(runtime.temporary_file()?)).await?;
     }
-    output.close().await?;
+    output.finish().await?;
     let written: i64 = output.finished.iter().map(|file| file.records).sum();
     ensure!(written == kept_rows, "{written} rows were written, and {kept_rows} should have been");
     audit.check(&output.footers)?;

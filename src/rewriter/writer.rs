@@ -1,21 +1,27 @@
 //! Writes one Parquet file, with the footer statistics that parquet-java would give it.
 
-use std::sync::Arc;
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
-use duckdb::arrow::array::{Array, AsArray, RecordBatch};
-use duckdb::arrow::datatypes::{DataType, Float32Type, Float64Type, SchemaRef};
+use bytes::{Bytes, BytesMut};
+use duckdb::arrow::array::{Array, RecordBatch};
+use duckdb::arrow::datatypes::SchemaRef;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ParquetMetaData;
-use parquet::file::statistics::{Statistics, ValueStatistics};
+use parquet::file::statistics::Statistics;
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::ColumnDescriptor;
+use tokio_util::task::AbortOnDropHandle;
 
+use super::chunk_copy::{CopiedChunk, CopiedRowGroup};
 use super::io::Io;
-use super::leaves::{self, Leaf};
+use super::leaves;
 use super::metrics::{self, Chunk};
 use super::reader::ParquetFile;
 use super::settings::WriteSettings;
+use super::value_range::ValueRange;
 use crate::iceberg::entry::Entry;
 use crate::iceberg::manifest::Content;
 use crate::iceberg::tuple::Partition;
@@ -24,7 +30,9 @@ use crate::storage::Upload;
 
 /// parquet-java leaves out the statistics of a chunk whose minimum and maximum together are this long.
 const LONG_STATISTICS_BYTES: usize = 4096;
-const LARGE_ROW_GROUP_BYTES: usize = 16 << 20;
+/// After a column chunk, what is unsent goes to storage if it is at least this much.
+const SEND_BYTES: usize = 1 << 20;
+const LARGE_FILE_BYTES: usize = 16 << 20;
 /// However well they compress, a row group's values stay below the 2 GiB that an engine's batch can hold.
 const MAX_DECODED_BYTES: usize = 1 << 30;
 /// How many rows are written to a row group before its bytes per row are first estimated.
@@ -36,23 +44,50 @@ pub struct Writer {
     io: Io,
     upload: Upload,
     settings: Arc<WriteSettings>,
-    file: SerializedFileWriter<Vec<u8>>,
+    file: SerializedFileWriter<Unsent>,
+    unsent: Unsent,
     factory: ArrowRowGroupWriterFactory,
     open: Option<RowGroup>,
     chunks: Vec<Vec<Chunk>>,
 }
 
 struct RowGroup {
-    columns: Vec<(ArrowColumnWriter, FloatStats)>,
+    /// Each column's encoder, and for a float column what that does not keep: its NaNs, and the sign of a zero.
+    columns: Vec<(ArrowColumnWriter, Option<ValueRange>)>,
     rows: usize,
     decoded_bytes: usize,
 }
 
-/// What the parquet crate does not keep of a float column: its NaNs, and the sign of a zero.
-#[derive(Default)]
-struct FloatStats {
-    nans: i64,
-    range: Option<(f64, f64)>,
+/// A file on its way to storage. It gives its manifest entry, and its footer as read back from there.
+pub type Closing = AbortOnDropHandle<Result<(Entry, Arc<ParquetMetaData>)>>;
+
+/// The bytes of the file that have not gone to storage yet. They are shared with the parquet crate's writer, so that
+/// they can be sent in the middle of a row group, which is then never in memory twice.
+#[derive(Clone, Default)]
+struct Unsent(Arc<Mutex<BytesMut>>);
+
+impl Unsent {
+    /// Takes the bytes if there are at least so many. Their memory is used again once they are dropped.
+    fn take(&self, least: usize) -> Option<Bytes> {
+        let mut content = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        (content.len() >= least).then(|| content.split().freeze())
+    }
+
+    async fn send(&self, least: usize, io: &Io, upload: &mut Upload) -> Result<()> {
+        let Some(content) = self.take(least) else { return Ok(()) };
+        io.track_error(upload.write(content).await)
+    }
+}
+
+impl Write for Unsent {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).extend_from_slice(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl Writer {
@@ -65,8 +100,9 @@ impl Writer {
         schema: SchemaRef,
     ) -> Result<Writer> {
         let (path, upload) = io.create(input, ending).await?;
+        let unsent = Unsent::default();
         let file =
-            SerializedFileWriter::new(Vec::new(), settings.schema.root_schema_ptr(), settings.properties.clone())?;
+            SerializedFileWriter::new(unsent.clone(), settings.schema.root_schema_ptr(), settings.properties.clone())?;
         Ok(Writer {
             upload,
             factory: ArrowRowGroupWriterFactory::new(&file, schema),
@@ -76,6 +112,7 @@ impl Writer {
             rows: 0,
             settings,
             file,
+            unsent,
             open: None,
         })
     }
@@ -94,7 +131,7 @@ impl Writer {
                 Some(group) => group,
                 None => {
                     let writers = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
-                    let columns = writers.into_iter().map(|writer| (writer, FloatStats::default())).collect();
+                    let columns = writers.into_iter().map(|writer| (writer, None)).collect();
                     RowGroup { columns, rows: 0, decoded_bytes: 0 }
                 }
             };
@@ -110,52 +147,58 @@ impl Writer {
         Ok(())
     }
 
-    /// Finishes the file. Returns its manifest entry, and its footer as read back from storage.
-    pub async fn close(mut self, content: Content, partition: Arc<Partition>) -> Result<(Entry, Arc<ParquetMetaData>)> {
+    /// Adds a row group as it is, after the rows that were written so far.
+    pub async fn append(&mut self, group: CopiedRowGroup) -> Result<()> {
+        if let Some(open) = self.open.take() {
+            self.flush(open).await?;
+        }
+        let mut out = self.file.next_row_group()?;
+        for (CopiedChunk { content, mut closed, nans }, chunks) in group.chunks.into_iter().zip(&mut self.chunks) {
+            let statistics = closed.metadata.statistics().cloned();
+            chunks.push(set_statistics(&mut closed, statistics, nans, &self.settings)?);
+            out.append_column(&content, closed)?;
+            self.unsent.send(SEND_BYTES, &self.io, &mut self.upload).await?;
+        }
+        out.close()?;
+        self.rows += group.rows;
+        Ok(())
+    }
+
+    /// Finishes the file. The caller can go on with the next one while storage makes it durable.
+    pub async fn close(mut self, content: Content, partition: Arc<Partition>) -> Result<Closing> {
         if let Some(group) = self.open.take() {
             self.flush(group).await?;
         }
         self.file.finish()?;
-        self.send().await?;
-        self.io.track_error(self.upload.finish().await)?;
-        let (records, file_bytes) = (self.rows as i64, self.file.bytes_written() as i64);
-        let footer = ParquetFile::read_back(&self.io, &self.path, file_bytes as u64, records).await?;
-        let arrays = metrics::statistics(&self.chunks, &footer, &self.settings)?.encode();
-        Ok((Entry { records, file_bytes, arrays, ..Entry::new(content, self.path, "PARQUET", partition) }, footer))
+        self.unsent.send(0, &self.io, &mut self.upload).await?;
+        let (records, file_bytes) = (self.rows as i64, self.file.bytes_written());
+        let Writer { path, io, mut upload, settings, chunks, .. } = self;
+        if file_bytes >= LARGE_FILE_BYTES {
+            heap::trim();
+        }
+        Ok(AbortOnDropHandle::new(tokio::spawn(async move {
+            io.track_error(upload.finish().await)?;
+            let footer = ParquetFile::read_back(&io, &path, file_bytes as u64, records).await?;
+            let (arrays, file_bytes) = (metrics::statistics(&chunks, &footer, &settings)?.encode(), file_bytes as i64);
+            Ok((Entry { records, file_bytes, arrays, ..Entry::new(content, path, "PARQUET", partition) }, footer))
+        })))
     }
 
     async fn flush(&mut self, group: RowGroup) -> Result<()> {
-        self.append(group)?;
-        self.send().await
-    }
-
-    fn append(&mut self, group: RowGroup) -> Result<()> {
         let mut out = self.file.next_row_group()?;
         for ((column, floats), chunks) in group.columns.into_iter().zip(&mut self.chunks) {
             let mut encoded = column.close()?;
             let closed = encoded.close_mut();
-            let chunk = Chunk {
-                bytes: closed.metadata.compressed_size(),
-                values: closed.metadata.num_values(),
-                statistics: closed.metadata.statistics().map(|statistics| with_range(statistics, floats.range)),
-                nans: floats.nans,
-            };
-            let id = closed.metadata.column_descr().self_type().get_basic_info().id();
-            set_statistics(closed, &chunk, !self.settings.without_statistics.contains(&id))?;
-            chunks.push(chunk);
+            let statistics = closed.metadata.statistics().map(|statistics| match &floats {
+                Some(floats) => floats.statistics(closed.metadata.column_descr(), statistics.null_count_opt()),
+                None => statistics.clone(),
+            });
+            chunks.push(set_statistics(closed, statistics, floats.map_or(0, |floats| floats.nans), &self.settings)?);
             encoded.append_to_row_group(&mut out)?;
+            self.unsent.send(SEND_BYTES, &self.io, &mut self.upload).await?;
         }
         out.close()?;
         Ok(())
-    }
-
-    async fn send(&mut self) -> Result<()> {
-        let content = std::mem::take(self.file.inner_mut());
-        // A row group is a copy of its pages, which have just been freed.
-        if content.len() >= LARGE_ROW_GROUP_BYTES {
-            heap::trim();
-        }
-        self.io.track_error(self.upload.write(content.into()).await)
     }
 }
 
@@ -182,66 +225,42 @@ impl RowGroup {
             }
         }
         for (leaf, (_, floats)) in leaves::of(batch.columns(), None).iter().zip(&mut self.columns) {
-            floats.add(leaf);
+            if leaf.values.data_type().is_floating() {
+                floats.get_or_insert_default().add(leaf)?;
+            }
         }
         self.rows += batch.num_rows();
         Ok(())
     }
 }
 
-impl FloatStats {
-    fn add(&mut self, Leaf { values, absent }: &Leaf) {
-        let add = |(slot, value): (usize, f64)| match self.range {
-            _ if absent.as_ref().is_some_and(|absent| absent.is_null(slot)) => {}
-            _ if value.is_nan() => self.nans += 1,
-            None => self.range = Some((value, value)),
-            Some((min, max)) if value.total_cmp(&min).is_lt() => self.range = Some((value, max)),
-            Some((min, max)) if value.total_cmp(&max).is_gt() => self.range = Some((min, value)),
-            Some(_) => {}
-        };
-        match values.data_type() {
-            DataType::Float32 => {
-                values.as_primitive::<Float32Type>().values().iter().map(|it| f64::from(*it)).enumerate().for_each(add)
-            }
-            DataType::Float64 => {
-                values.as_primitive::<Float64Type>().values().iter().copied().enumerate().for_each(add)
-            }
-            _ => {}
-        }
-    }
-}
-
-/// A float column's statistics with this minimum and maximum. Those of other columns stay as they are.
-fn with_range(statistics: &Statistics, range: Option<(f64, f64)>) -> Statistics {
-    fn of<T>(range: Option<(T, T)>, nulls: Option<u64>) -> ValueStatistics<T> {
-        let (min, max) = range.unzip();
-        ValueStatistics::new(min, max, None, nulls, false).with_backwards_compatible_min_max(true)
-    }
-    let nulls = statistics.null_count_opt();
-    match statistics {
-        Statistics::Float(_) => Statistics::Float(of(range.map(|(min, max)| (min as f32, max as f32)), nulls)),
-        Statistics::Double(_) => Statistics::Double(of(range, nulls)),
-        other => other.clone(),
-    }
-}
-
-/// Sets a chunk's statistics in the footer and the page index. Engines order NaN above every number, so a range that
-/// ignored a NaN would make them skip its row.
-fn set_statistics(closed: &mut ColumnCloseResult, chunk: &Chunk, is_enabled: bool) -> Result<()> {
+/// Whether a chunk with these exact statistics has any in the footer.
+pub fn has_footer_statistics(statistics: &Statistics, column: &ColumnDescriptor, settings: &WriteSettings) -> bool {
     let length = |bound: Option<&[u8]>| bound.map_or(0, <[u8]>::len);
-    let is_short = |it: &&Statistics| length(it.min_bytes_opt()) + length(it.max_bytes_opt()) < LONG_STATISTICS_BYTES;
-    let metadata = closed.metadata.clone().into_builder();
-    let metadata = match chunk.statistics.as_ref().filter(|_| is_enabled).filter(is_short) {
-        Some(statistics) if chunk.nans > 0 => metadata.set_statistics(with_range(statistics, None)),
-        Some(statistics) => metadata.set_statistics(statistics.clone()),
+    settings.has_statistics(column)
+        && length(statistics.min_bytes_opt()) + length(statistics.max_bytes_opt()) < LONG_STATISTICS_BYTES
+}
+
+/// Sets a chunk's statistics in the footer and the page index, and returns them for the manifest. Engines order NaN
+/// above every number, so a range that ignored a NaN would make them skip its row.
+fn set_statistics(
+    closed: &mut ColumnCloseResult,
+    statistics: Option<Statistics>,
+    nans: i64,
+    settings: &WriteSettings,
+) -> Result<Chunk> {
+    let (column, metadata) = (closed.metadata.column_descr_ptr(), closed.metadata.clone().into_builder());
+    let metadata = match statistics.as_ref().filter(|it| has_footer_statistics(it, &column, settings)) {
+        Some(it) if nans > 0 => metadata.set_statistics(ValueRange::default().statistics(&column, it.null_count_opt())),
+        Some(it) => metadata.set_statistics(it.clone()),
         None => metadata.clear_statistics(),
     };
     closed.metadata = metadata.build()?;
     // The parquet crate takes a page with as many nulls as rows to have no values, which need not be so in a list.
-    let is_repeated = closed.metadata.column_descr().max_rep_level() > 0;
+    let is_repeated = column.max_rep_level() > 0;
     closed.column_index.take_if(|index| {
         let may_be_wrong = is_repeated && (0..index.num_pages() as usize).any(|page| index.is_null_page(page));
-        chunk.nans > 0 || !is_enabled || may_be_wrong
+        nans > 0 || !settings.has_statistics(&column) || may_be_wrong
     });
-    Ok(())
+    Ok(Chunk { bytes: closed.metadata.compressed_size(), values: closed.metadata.num_values(), statistics, nans })
 }
