@@ -1,5 +1,6 @@
 //! Copies a bin's rows into new data files, less the deleted ones.
 
+use std::fs::File;
 use std::sync::{Arc, Mutex};
 
 use ::iceberg::arrow::schema_to_arrow_schema;
@@ -58,6 +59,23 @@ pub async fn copy(
     let settings = WriteSettings::of(&io.table.metadata.properties, &schema, order.as_ref(), row_group_bytes)?;
     let mut output = RollingWriter::new(io, bin, deleted, settings, stop)?;
     output.sort_order_id = order.as_ref().map(|order| order.order_id);
+    let written = write_rows(runtime, io, layout, bin, deleted, &mut output).await;
+    if written.is_err() {
+        _ = output.await_closing().await;
+    }
+    Ok(RowMap { sorted: written?.map(Mutex::new), outputs: output.finished })
+}
+
+/// Does the work of [`copy`]. If the rows were sorted, it returns the file that says where each went.
+async fn write_rows(
+    runtime: &Runtime,
+    io: &Io,
+    layout: &Layout,
+    bin: &Bin,
+    deleted: &[Positions],
+    output: &mut RollingWriter,
+) -> Result<Option<File>> {
+    let (schema, order) = (written_schema(layout)?, layout.sort_order()?);
     let arrow_schema = Arc::new(schema_to_arrow_schema(&schema)?);
     let partition_values = bin.partition_values(layout)?;
     let partition_ids = partition_values.keys().copied().collect();
@@ -122,13 +140,13 @@ pub async fn copy(
     }
     let mut sorted = None;
     if let Some(sorter) = sorter {
-        sorter.write_sorted(&mut output, sorted.insert(runtime.temporary_file()?)).await?;
+        sorter.write_sorted(output, sorted.insert(runtime.temporary_file()?)).await?;
     }
     output.finish().await?;
     let written: i64 = output.finished.iter().map(|file| file.records).sum();
     ensure!(written == kept_rows, "{written} rows were written, and {kept_rows} should have been");
     audit.check(&output.footers)?;
-    Ok(RowMap { outputs: output.finished, sorted: sorted.map(Mutex::new) })
+    Ok(sorted)
 }
 
 /// Writes out the row lineage that rows inherit from their input file. A file from before the upgrade to format 3 may

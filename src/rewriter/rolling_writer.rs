@@ -157,7 +157,8 @@ impl RollingWriter {
         Ok(())
     }
 
-    async fn await_closing(&mut self) -> Result<()> {
+    /// Waits until the file that was closed last is stored. Dropped before that, it would leave its upload's parts.
+    pub async fn await_closing(&mut self) -> Result<()> {
         let Some(closing) = self.closing.take() else { return Ok(()) };
         let (entry, footer) = closing.await??;
         self.finished.push(Entry { sequence: self.sequence, sort_order_id: self.sort_order_id, ..entry });

@@ -34,7 +34,7 @@ const LONG_STATISTICS_BYTES: usize = 4096;
 const SEND_BYTES: usize = 1 << 20;
 const LARGE_FILE_BYTES: usize = 16 << 20;
 /// However well they compress, a row group's values stay below the 2 GiB that an engine's batch can hold.
-const MAX_DECODED_BYTES: usize = 1 << 30;
+pub const MAX_DECODED_BYTES: usize = 1 << 30;
 /// How many rows are written to a row group before its bytes per row are first estimated.
 const FIRST_ROWS: usize = 100;
 

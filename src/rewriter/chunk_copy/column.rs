@@ -34,9 +34,10 @@ pub struct ColumnScan<'a> {
     /// The values so far, with and without nulls.
     values: usize,
     present: usize,
-    /// The range of a column in a list or a map. Other columns have one for each page.
+    /// The exact range of the finished pages or, for a column in a list or a map, of every value so far.
     range: ValueRange,
-    unencoded_bytes: i64,
+    /// The length of the strings and binary values so far.
+    pub unencoded_bytes: i64,
     bloom_filter: Option<(Sbbf, f64)>,
 }
 
@@ -45,6 +46,7 @@ struct PageScan {
     values: usize,
     rows: usize,
     nulls: usize,
+    /// Once the page is finished, its bounds for the column index.
     range: ValueRange,
 }
 
@@ -117,14 +119,22 @@ impl<'a> ColumnScan<'a> {
     fn advance(&mut self, rows: usize, values: usize) {
         if let Some(scan) = self.pages.get_mut(self.finished_pages) {
             (scan.rows, scan.values) = (scan.rows + rows, scan.values + values);
-            self.finished_pages += usize::from(scan.values == scan.page.values);
+            if scan.values == scan.page.values {
+                let (exact, column) = (std::mem::take(&mut scan.range), &self.column);
+                // Only these are kept, since the exact bounds of every page can be larger than the chunk.
+                scan.range.bounds = exact
+                    .bounds
+                    .as_ref()
+                    .map(|(min, max)| (page_bound(min, column, false), page_bound(max, column, true)));
+                self.range.merge(exact);
+                self.finished_pages += 1;
+            }
         }
     }
 
     /// Returns the chunk with its new metadata, or `None` if it must be encoded again.
-    pub fn finish(mut self, rows: i64) -> Result<Option<CopiedChunk>> {
+    pub fn finish(self, rows: i64) -> Result<Option<CopiedChunk>> {
         let (column, nulls) = (self.column.clone(), self.values - self.present);
-        self.pages.iter().for_each(|scan| self.range.merge(scan.range.clone()));
         let statistics = self.range.statistics(&column, Some(nulls as u64));
         let total = |of: fn(&PageScan) -> usize| self.pages.iter().map(of).sum::<usize>();
         // An offset index needs each page to begin with a row.
@@ -188,8 +198,7 @@ impl<'a> ColumnScan<'a> {
     fn column_index(&self) -> Result<ColumnIndexMetaData> {
         let (column, mut index, mut all) = (&self.column, ColumnIndexBuilder::new(self.column.physical_type()), vec![]);
         for PageScan { range, nulls, .. } in &self.pages {
-            let bounds =
-                range.bounds.as_ref().map(|(min, max)| (page_bound(min, column, false), page_bound(max, column, true)));
+            let bounds = range.bounds.as_ref();
             let (min, max) = bounds.as_ref().map(|(min, max)| (min.plain(column), max.plain(column))).unzip();
             // A page of NaNs has no bounds either, and the writer drops the column index of such a chunk.
             index.append(bounds.is_none(), min.unwrap_or_default(), max.unwrap_or_default(), *nulls as i64);

@@ -2,7 +2,7 @@
 //!
 //! The bytes that are copied are also decoded, by the reader that every other input goes through. So damage is noticed
 //! and the audit gets its counts as usual, and the statistics, page indexes and Bloom filters come from the values.
-//! None of the input's own are used.
+//! Those in the input's footer are not used. A page's header is part of the bytes, and keeps any statistics that it has.
 
 mod column;
 mod pages;
@@ -21,6 +21,7 @@ use super::leaves;
 use super::projection::Projection;
 use super::reader::ParquetFile;
 use super::settings::WriteSettings;
+use super::writer::MAX_DECODED_BYTES;
 
 /// Row groups are large if they have, on average, the size of a full one divided by this.
 const LARGE_DIVISOR: usize = 8;
@@ -38,13 +39,15 @@ pub struct CopiedChunk {
     pub nans: i64,
 }
 
-/// Cuts a file into its row groups, and fetches the first. Returns `None` if its footer rules copying out.
+/// Cuts a file into its row groups, and fetches the first unless it is too large to hold beside another file's.
+/// Returns `None` if its footer rules copying out.
 pub async fn row_groups(file: &ParquetFile, settings: &WriteSettings) -> Result<Option<Vec<ParquetFile>>> {
     if !suits(file, settings) {
         return Ok(None);
     }
     let mut groups: Vec<_> = (0..file.footer.num_row_groups()).map(|index| file.row_group(index)).collect();
-    if let Some(first) = groups.first_mut().filter(|first| is_within_limits(first.footer.row_group(0), settings)) {
+    let fits = |first: &&mut ParquetFile| bytes_of(first.footer.row_group(0)) <= settings.row_group_bytes / 4;
+    if let Some(first) = groups.first_mut().filter(fits) {
         first.fetch_chunks().await?;
     }
     Ok(Some(groups))
@@ -118,6 +121,9 @@ pub async fn read(
         let lengths = stored.columns().iter().flat_map(leaves::values_per_row);
         for ((scan, leaf), lengths) in scans.iter_mut().zip(leaves::of(stored.columns(), None)).zip(lengths) {
             scan.add(&leaf, lengths.as_deref())?;
+        }
+        if scans.iter().map(|scan| scan.unencoded_bytes as usize).sum::<usize>() > MAX_DECODED_BYTES {
+            return Ok(None);
         }
         // Nothing else in this loop waits, and a rewrite can be stopped only while it does.
         tokio::task::yield_now().await;
