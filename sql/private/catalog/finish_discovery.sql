@@ -13,6 +13,11 @@ BEGIN
         CALL drop_table(id, job);
     END LOOP;
     failures := nullif(concat_ws('; ', failures, add_tables(job.catalog_id, added)), '');
+    -- A deleting plan finds by these rows which tables are still to be read, so none may lack one.
+    INSERT INTO reference_checks (table_id)
+    SELECT table_id FROM tables t
+    WHERE catalog_id = job.catalog_id AND format = 'iceberg' AND (SELECT true FROM reference_checks r WHERE r.table_id = t.table_id) IS NULL
+    ON CONFLICT DO NOTHING;
     UPDATE catalogs SET discovered_at = now(), error = failures, failed_at = NULL WHERE catalog_id = job.catalog_id;
     SELECT count(*) INTO total FROM tables WHERE catalog_id = job.catalog_id AND dropped_at IS NULL;
     CALL end_job(of_job, 'succeeded', human_count(total, 'table'), failures);

@@ -17,6 +17,7 @@ BEGIN
         INSERT INTO tables (catalog_id, namespace_parts, namespace, table_name, full_name, prefixes, reference, format, dropped_at)
         VALUES (t.catalog_id, t.namespace_parts, t.namespace, t.table_name, t.full_name, t.prefixes, t.reference, t.format, now())
         RETURNING * INTO t;
+        INSERT INTO reference_checks (table_id) SELECT t.table_id WHERE t.format = 'iceberg';
         UPDATE jobs SET table_id = t.table_id WHERE table_id = old_table_id AND kind = 'scan' AND state IN ('queued', 'running');
         CALL drop_table(old_table_id, job);
         UPDATE tables SET dropped_at = NULL WHERE table_id = t.table_id;

@@ -12,6 +12,8 @@ DECLARE
     job jobs;
 BEGIN
     PERFORM require_keys(reports[1], '{version,snapshots,folders,roots,is_complete,error}');
+    INSERT INTO reference_checks (table_id) SELECT table_id FROM tables WHERE table_id = ANY (of_tables) ORDER BY table_id
+    ON CONFLICT DO NOTHING;
     -- In one order, so that two jobs cannot deadlock.
     SELECT array_agg(table_id) FILTER (WHERE revision = coalesce(base_revisions[array_position(of_tables, table_id)], revision))
     INTO up_to_date FROM (SELECT table_id, revision FROM reference_checks WHERE table_id = ANY (of_tables) ORDER BY table_id FOR UPDATE) locked;
