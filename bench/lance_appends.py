@@ -54,8 +54,9 @@ def against_pylance(bench: Bench) -> None:
         deployed.start_workers(1, "--allow-apply")
 
         def with_icepatrol(_: Path) -> None:
-            deployed.wait(deployed.request("lake", "auto"))
-            deployed.apply("lake")
+            target = deployed.value("SELECT coalesce(min(full_name), 'lake') FROM icepatrol.table_health")
+            deployed.wait(deployed.request(target, "auto"))
+            deployed.apply(target)
 
         rewritten, fragments, seconds = measure(Path(root, "ours.lance"), with_icepatrol)
         their_rewritten, their_fragments, their_seconds = measure(Path(root, "theirs.lance"), with_pylance)

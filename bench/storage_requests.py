@@ -26,7 +26,9 @@ def count(bench: Bench) -> None:
     s3, relay = boto3.client("s3", endpoint_url=endpoint), Relay(0)
     with tempfile.TemporaryDirectory(dir=bench.folder) as folder, deployment(bench) as deployed:
         uri = f"sqlite:///{folder}/catalog.db"
-        catalog = SqlCatalog("lake", uri=uri, warehouse=f"s3://{bucket}/{prefix}", **{"s3.endpoint": endpoint})
+        # Without a region, PyArrow would ask AWS for the bucket's.
+        options = {"s3.endpoint": endpoint, "s3.region": os.environ["AWS_REGION"]}
+        catalog = SqlCatalog("lake", uri=uri, warehouse=f"s3://{bucket}/{prefix}", **options)
         catalog.create_namespace("db")
         table = catalog.create_table("db.t", pa.schema({"id": pa.int64()}))
         for number in range(COMMITS - 1):
