@@ -189,6 +189,28 @@ async fn claims_do_not_walk_over_finished_jobs_while_an_old_snapshot_is_open() {
 }
 
 #[tokio::test]
+async fn the_first_cycle_does_not_read_the_queue_for_each_table_that_it_queues() {
+    let env = Env::new().await;
+    env.exec(
+        "SELECT icepatrol.add_catalog('lake', '/nowhere');
+         SELECT icepatrol_private.start_cycle(ticked_at, now(), 0) FROM icepatrol_private.deployment",
+    )
+    .await;
+    env.exec(CLAIM).await;
+    let mut worker = env.pool.begin().await.unwrap();
+    let listed = "SELECT icepatrol_private.finish_discovery(1, 1, jsonb_agg(jsonb_build_object(
+        'namespace', ARRAY['db'], 'name', 't' || n, 'format', 'iceberg', 'reference', n::text)), '{}', NULL)
+        FROM generate_series(1, 1000) n";
+    worker.execute(listed).await.unwrap();
+    let read = "SELECT sum(pg_stat_get_xact_tuples_returned(oid))::bigint FROM pg_class
+        WHERE relnamespace = 'icepatrol_private'::regnamespace";
+    let entries: i64 = sqlx::query_scalar(read).fetch_one(&mut *worker).await.unwrap();
+    worker.commit().await.unwrap();
+    assert_eq!(env.value("SELECT queued_jobs FROM icepatrol.scan_status").await, 1000);
+    assert!(entries < 50_000, "{entries}");
+}
+
+#[tokio::test]
 async fn old_jobs_and_samples_are_pruned_but_not_the_latest_sample() {
     let env = Env::new().await;
     env.scan(json!({"t": {}})).await;

@@ -6,7 +6,7 @@ DECLARE
 BEGIN
     UPDATE tables SET dropped_at = now() WHERE table_id = id AND dropped_at IS NULL RETURNING * INTO dropped;
     UPDATE jobs SET state = 'skipped', note = 'the table is gone', finished_at = clock_timestamp()
-    WHERE table_id = id AND state = 'queued';
+    WHERE table_id = id AND state = (SELECT 'queued');
     SELECT table_id INTO renamed_id FROM tables
     WHERE catalog_id = dropped.catalog_id AND uuid = dropped.uuid AND dropped_at IS NULL AND first_seen_at > dropped.checked_at
     ORDER BY table_id LIMIT 1;

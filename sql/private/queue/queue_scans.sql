@@ -1,5 +1,8 @@
 -- Queues a scan of each table, in the order given, and returns how many it added. A request takes over a scan that
 -- waits in the background; background work adds nothing where a scan already waits.
+--
+-- A table's waiting jobs are looked up with the state in a subquery. Given a constant, the planner may take the queue to be
+-- empty and read all of jobs_to_claim for each table.
 CREATE OR REPLACE FUNCTION queue_scans(
     table_ids bigint[], of_tier text, of_priority integer, of_request bigint DEFAULT NULL, of_cycle bigint DEFAULT NULL,
     not_before timestamptz DEFAULT NULL
@@ -13,7 +16,7 @@ BEGIN
         -- The lock keeps a waiting job from being claimed until whatever prompted this call is committed.
         SELECT id, greatest(clock_timestamp(), not_before) AS due, (
             SELECT job_id FROM jobs
-            WHERE table_id = id AND state = 'queued' AND kind = 'scan' AND (of_request IS NULL OR request_id IS NULL)
+            WHERE table_id = id AND state = (SELECT 'queued') AND kind = 'scan' AND (of_request IS NULL OR request_id IS NULL)
             LIMIT 1 FOR UPDATE SKIP LOCKED) AS waiting
         FROM unnest(table_ids) id
     ), taken_over AS (

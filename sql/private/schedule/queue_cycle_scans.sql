@@ -18,7 +18,7 @@ BEGIN
             ORDER BY greatest(checked_at, failed_at) NULLS FIRST, table_id OFFSET 0
         ) t
         WHERE (SELECT enabled FROM table_settings s WHERE s.table_id = t.table_id) AND NOT is_paused(table_id, prefixes)
-            AND (SELECT count(*) = 0 FROM jobs j WHERE j.table_id = t.table_id AND j.state = 'queued' AND j.kind = 'scan'
+            AND (SELECT count(*) = 0 FROM jobs j WHERE j.table_id = t.table_id AND j.state = (SELECT 'queued') AND j.kind = 'scan'
                 AND NOT is_from_watch(j.tier, j.request_id))
         LIMIT c.budget_left), 'auto', 2, NULL, id);
     UPDATE cycles SET listed = '{}', budget_left = budget_left - queued WHERE cycle_id = id;
