@@ -41,7 +41,7 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
 
 def report(what: str, figure: str, target: str = "", met: bool = True) -> None:
     verdict = f"  [{'met' if met else 'MISSED'}: {target}]" if target else ""
-    print(f"  {what:<52}{figure}{verdict}", flush=True)
+    print(f"  {what:<56} {figure}{verdict}", flush=True)
 
 
 def check_equal(what: str, ours: object, theirs: object) -> None:
