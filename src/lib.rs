@@ -7,6 +7,7 @@
 mod catalog;
 mod check;
 mod cli;
+mod clustering;
 mod config;
 mod db;
 mod demo;

@@ -37,6 +37,11 @@ pub fn count(value: i64, noun: &str) -> String {
     format!("{} {noun}{}", number(value), if value == 1 { "" } else { "s" })
 }
 
+/// Formats a ratio as a percentage, with at most one decimal.
+pub fn percent(ratio: f64) -> String {
+    format!("{:.1}%", ratio * 100.0).replace(".0%", "%")
+}
+
 /// Formats a number of days in the largest unit that fits: "7 days", "1.5 hours".
 pub fn days(days: f64) -> String {
     let units = [(days, "day"), (days * 24.0, "hour"), (days * 1440.0, "minute")];

@@ -8,7 +8,9 @@ SELECT p.plan_id, p.table_id, c.workspace, c.catalog, t.namespace, t.full_name, 
     (SELECT job_id FROM jobs j WHERE j.plan_id = p.plan_id ORDER BY finished_at IS NULL DESC, job_id DESC LIMIT 1) AS job_id,
     CASE WHEN p.on_trino THEN 'trino' ELSE 'icepatrol' END AS engine, p.groups, p.rewritten_files, p.rewritten_bytes, p.written_files,
     p.written_bytes, p.dropped_delete_files, p.trash_entry, p.trashed_files, p.trashed_bytes, p.restored_files, p.restored_bytes,
-    p.undoes_plan_id, CASE WHEN t.is_abandoned THEN t.location END AS abandoned_location
+    p.undoes_plan_id, CASE WHEN t.is_abandoned THEN t.location END AS abandoned_location,
+    p.flags ->> 'partition_filter' AS partition_filter, p.flags ? 'split_large_files' AS split_large_files,
+    p.flags ? 'move_old_specs' AS move_old_specs
 FROM plans p JOIN tables t USING (table_id) JOIN visible_catalogs c USING (catalog_id);
 CALL publish_view('plans', 'What maintenance was planned, and what came of it. Key: plan_id.', $$
     plan_id: The key.
@@ -51,4 +53,7 @@ CALL publish_view('plans', 'What maintenance was planned, and what came of it. K
     restored_bytes: Bytes in those files.
     undoes_plan_id: For a restore or a rollback, the plan that it takes back.
     abandoned_location: The folder, if the plan is for one of the abandoned_locations and not for a table.
+    partition_filter: The partitions that a rewrite was limited to, as it was typed.
+    split_large_files: The rewrite was asked to split files far over the target size.
+    move_old_specs: The rewrite was asked to move the files of older partition specs to the current one.
 $$);

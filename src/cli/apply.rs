@@ -11,6 +11,7 @@ use super::plan;
 use crate::db::api::functions::PlanRequest;
 use crate::db::api::views::Plan;
 use crate::db::migrate;
+use crate::record::plan::RewriteOptions;
 use crate::record::{PlanKind, PlanState};
 use crate::units;
 
@@ -40,6 +41,7 @@ pub async fn run(session: &Session, args: ApplyArgs) -> Result<ExitCode> {
         plans: Vec::new(),
         is_declined: false,
     };
+    let rewrite = &args.rewrite.into();
     match (args.plan, args.target.as_deref().unwrap_or_default(), args.kind.as_deref()) {
         (Some(id), ..) => {
             let plan = plan::read(db, &[id]).await?.pop();
@@ -51,7 +53,7 @@ pub async fn run(session: &Session, args: ApplyArgs) -> Result<ExitCode> {
             run.confirm_and_apply(vec![plan], None).await?;
         }
         (None, target, None) if args.remedy.is_none() && (args.yes || can_ask()) => {
-            run.follow_advice(target, &args.lance).await?
+            run.follow_advice(target, &args.lance, rewrite).await?
         }
         (None, target, kind) => {
             let request = PlanRequest {
@@ -60,6 +62,7 @@ pub async fn run(session: &Session, args: ApplyArgs) -> Result<ExitCode> {
                 only_advised: kind.is_none(),
                 skipped_tables: &[],
                 lance_flags: &args.lance,
+                rewrite,
                 remedy: args.remedy.as_deref(),
             };
             let (plans, planned_by) = plan::make(db, &request, &args.resources).await?;
@@ -88,7 +91,7 @@ pub async fn run_made(
 
 impl Run<'_> {
     /// Applies every open recommendation. Each kind is planned after the one before it has been applied and rescanned.
-    async fn follow_advice(&mut self, target: &str, lance_flags: &LanceFlags) -> Result<()> {
+    async fn follow_advice(&mut self, target: &str, lance_flags: &LanceFlags, rewrite: &RewriteOptions) -> Result<()> {
         let kinds = self.session.db.apply_order().await?;
         // A table is left alone after a failure, and after a refusal or an empty plan that kind is not tried again.
         let (mut failed, mut exhausted) = (Vec::new(), vec![Vec::new(); kinds.len()]);
@@ -102,6 +105,7 @@ impl Run<'_> {
                     remedy: None,
                     skipped_tables: &[&failed[..], &exhausted[..]].concat(),
                     lance_flags,
+                    rewrite,
                 };
                 let (plans, planned_by) = plan::make(&self.session.db, &request, self.resources).await?;
                 for plan in self.confirm_and_apply(plans, planned_by).await? {

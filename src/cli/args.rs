@@ -12,6 +12,7 @@ use super::access::{AccessCommand, AuditArgs};
 use super::check::CheckArgs;
 use super::config::ConfigCommand;
 use super::ui::UiArgs;
+use crate::record::plan::RewriteOptions;
 use crate::units;
 
 const AFTER_HELP: &str = "Start with `icepatrol demo`, or `icepatrol scan FOLDER` on a warehouse of your own.
@@ -198,6 +199,8 @@ pub struct PlanArgs {
     #[command(flatten)]
     pub resources: Resources,
     #[command(flatten)]
+    pub rewrite: RewriteFlags,
+    #[command(flatten)]
     pub lance: LanceFlags,
 }
 
@@ -208,7 +211,7 @@ pub struct ApplyArgs {
     /// A kind of recommendation, such as expire_snapshots; each open one, in a safe order, if left out
     pub kind: Option<String>,
     /// Apply a stored plan
-    #[arg(long, value_name = "ID", value_parser = parse_id, conflicts_with_all = ["target", "LanceFlags"])]
+    #[arg(long, value_name = "ID", value_parser = parse_id, conflicts_with_all = ["target", "RewriteFlags", "LanceFlags"])]
     pub plan: Option<i64>,
     /// Do not ask
     #[arg(short, long)]
@@ -223,7 +226,29 @@ pub struct ApplyArgs {
     #[command(flatten)]
     pub resources: Resources,
     #[command(flatten)]
+    pub rewrite: RewriteFlags,
+    #[command(flatten)]
     pub lance: LanceFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Rewrites of Iceberg data files")]
+pub struct RewriteFlags {
+    /// Rewrite only these partitions, such as "day >= '2024-01-31' and region = 'eu'", and do no other maintenance
+    #[arg(long = "where", value_name = "FILTER", conflicts_with = "remedy")]
+    partition_filter: Option<String>,
+    /// Also split the files of over 180% of target_file_bytes
+    #[arg(long, conflicts_with = "remedy")]
+    split_large_files: bool,
+    /// Also move the files of older partition specs to the current one
+    #[arg(long, conflicts_with = "remedy")]
+    move_old_specs: bool,
+}
+
+impl From<RewriteFlags> for RewriteOptions {
+    fn from(RewriteFlags { partition_filter, split_large_files, move_old_specs }: RewriteFlags) -> RewriteOptions {
+        RewriteOptions { partition_filter, split_large_files, move_old_specs }
+    }
 }
 
 /// Lance settings for one run. They stay text, so that the database parses them as it parses the settings.

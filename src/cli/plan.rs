@@ -26,6 +26,7 @@ pub async fn run(session: &Session, args: PlanArgs) -> Result<ExitCode> {
         only_advised: args.kind.is_none(),
         skipped_tables: &[],
         lance_flags: &args.lance,
+        rewrite: &args.rewrite.into(),
         remedy: args.remedy.as_deref(),
     };
     let (plans, _) = make(&session.db, &request, &args.resources).await?;

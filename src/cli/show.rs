@@ -7,6 +7,7 @@ use super::args::OutputFormat;
 use super::output::{self, band_style, coloured_band, number, outln, printable, relative_time, shell_word, size};
 use super::{Session, advice};
 use crate::db::Params;
+use crate::db::api::clustering::ClusteringHealth;
 use crate::db::api::views::{HealthSample, PartitionHealth, TableFactor, TableHealth};
 use crate::units;
 
@@ -34,6 +35,7 @@ pub async fn run(session: &Session, table: &str) -> Result<()> {
         for (name, query) in [("factors", TableFactor::OF_TABLE), ("history", HISTORY), ("recommendations", &feed)] {
             health.insert(name.to_owned(), db.json_rows(query, &target.params()).await?.into());
         }
+        health.insert("clustering".to_owned(), db.json_rows(ClusteringHealth::OF_TABLE, id).await?.into());
         return output::print_json(&[health]);
     }
 
@@ -47,6 +49,7 @@ pub async fn run(session: &Session, table: &str) -> Result<()> {
     }
     print_trend(&db.all(HISTORY, id).await?);
     print_partitions(&db.all(PARTITIONS, id).await?);
+    print_clustering(&db.all(ClusteringHealth::OF_TABLE, id).await?);
     output::heading("Recommendations");
     let recommendations = db.all(&feed, &target.params()).await?;
     if recommendations.is_empty() {
@@ -158,4 +161,21 @@ fn print_partitions(partitions: &[PartitionHealth]) {
         vec![name, number(row.data_files), number(row.mergeable_files), size(row.data_bytes)]
     };
     output::print_table(&["  PARTITION", ">FILES", ">MERGEABLE", ">SIZE"], partitions.iter().map(cells));
+}
+
+fn print_clustering(columns: &[ClusteringHealth]) {
+    let Some(first) = columns.first() else { return };
+    output::heading("Clustering");
+    outln!("  by {} {}", printable(&first.cluster_key), style(format!("(from {})", first.key_source)).dim());
+    for column in columns {
+        let now = column.read_share.map_or("an unknown share".to_owned(), units::percent);
+        let rest = match (column.read_share_after, column.rewrite_bytes, &column.unknown_reason) {
+            (Some(after), Some(bytes @ 1..), _) => {
+                format!("; {} after rewriting {}", units::percent(after), units::bytes(bytes))
+            }
+            (.., Some(reason)) => format!(": {reason}"),
+            _ => String::new(),
+        };
+        outln!("  {}", printable(&format!("A lookup in {} reads {now}{rest}", column.column_name)));
+    }
 }

@@ -73,6 +73,14 @@ async fn finance_and_ops(root: &Path) -> Result<()> {
         readings.append(f64::from(hours_ago) / 24.0, 1_200).await?;
     }
 
+    // Sorted by account in name only: each load has every account, so a lookup of one opens every file.
+    let mut payments = TableWriter::create(root, "finance/payments", "finance-data", Partitioning::None)?;
+    payments.set_property("write.target-file-size-bytes", "65536");
+    payments.sort_by_account();
+    for days_ago in [3.0, 2.0, 1.0] {
+        payments.append_files(days_ago, 6, 2_400).await?;
+    }
+
     // Never maintained at all.
     let mut audit = TableWriter::create(root, "ops/audit_log", "platform", Partitioning::ByRegion)?;
     for load in (0..12).rev() {

@@ -12,6 +12,7 @@ use parquet::file::properties::WriterProperties;
 
 pub const REGIONS: [&str; 4] = ["africa", "americas", "asia", "europe"];
 pub const ID_FIELD: i32 = 1;
+pub const ACCOUNT_FIELD: i32 = 3;
 /// The field ids that Iceberg reserves for a position delete's columns.
 pub const DELETED_PATH_FIELD: i32 = 2_147_483_546;
 const DELETED_POSITION_FIELD: i32 = 2_147_483_545;
@@ -20,20 +21,23 @@ pub fn schema() -> Result<Schema> {
     schema_of(&[
         (ID_FIELD, "id", PrimitiveType::Long),
         (2, "region", PrimitiveType::String),
-        (3, "account", PrimitiveType::Long),
+        (ACCOUNT_FIELD, "account", PrimitiveType::Long),
         (4, "amount", PrimitiveType::Double),
     ])
 }
 
+pub fn account(id: i64) -> i64 {
+    id.wrapping_mul(0x2545_f491_4f6c_dd1d) >> 24 & 0xfff_ffff
+}
+
 /// Encodes a data file with one row for each id. With no `region`, the rows are spread over all regions.
 pub fn data_file(ids: Range<i64>, region: Option<&str>) -> Result<Vec<u8>> {
-    let scramble = |id: i64| id.wrapping_mul(0x2545_f491_4f6c_dd1d) >> 24 & 0xfff_ffff;
     let region = |id: i64| region.unwrap_or(REGIONS[id as usize % REGIONS.len()]);
     let columns: Vec<ArrayRef> = vec![
         Arc::new(Int64Array::from_iter_values(ids.clone())),
         Arc::new(StringArray::from_iter_values(ids.clone().map(region))),
-        Arc::new(Int64Array::from_iter_values(ids.clone().map(scramble))),
-        Arc::new(Float64Array::from_iter_values(ids.map(|id| (scramble(id) % 50_000) as f64 / 100.0))),
+        Arc::new(Int64Array::from_iter_values(ids.clone().map(account))),
+        Arc::new(Float64Array::from_iter_values(ids.map(|id| (account(id) % 50_000) as f64 / 100.0))),
     ];
     parquet(&schema()?, columns)
 }

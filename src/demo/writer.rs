@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::rows::{self, DELETED_PATH_FIELD, ID_FIELD, REGIONS};
+use super::rows::{self, ACCOUNT_FIELD, DELETED_PATH_FIELD, ID_FIELD, REGIONS};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Partitioning {
@@ -62,10 +62,22 @@ impl TableWriter {
         self.metadata["properties"][property] = value.into();
     }
 
+    /// Gives the table a sort order, which appends do not follow.
+    pub fn sort_by_account(&mut self) {
+        let field = json!({"source-id": ACCOUNT_FIELD, "transform": "identity", "direction": "asc", "null-order": "nulls-first"});
+        self.push("sort-orders", json!({"order-id": 1, "fields": [field]}));
+        self.metadata["default-sort-order-id"] = 1.into();
+    }
+
     /// Adds one file to each partition.
     pub async fn append(&mut self, days_ago: f64, rows: i64) -> Result<()> {
-        let files = self.write_rows(days_ago, rows)?;
-        self.commit(days_ago, "append", files).await
+        self.append_files(days_ago, 1, rows).await
+    }
+
+    /// Does the work of `count` appends in one commit.
+    pub async fn append_files(&mut self, days_ago: f64, count: usize, rows: i64) -> Result<()> {
+        let files = (0..count).map(|_| self.write_rows(days_ago, rows)).collect::<Result<Vec<_>>>()?;
+        self.commit(days_ago, "append", files.concat()).await
     }
 
     pub async fn overwrite(&mut self, days_ago: f64, rows: i64) -> Result<()> {
@@ -103,11 +115,15 @@ impl TableWriter {
             self.next_id = ids.end;
             let folder = region.map_or("data".into(), |region| format!("data/region={region}"));
             let name = format!("{folder}/{}.parquet", Uuid::new_v4());
-            let bound = |id| HashMap::from([(ID_FIELD, Datum::long(id))]);
+            let bounds = |id, account: Option<i64>| {
+                HashMap::from([(ID_FIELD, Datum::long(id)), (ACCOUNT_FIELD, Datum::long(account.unwrap_or(0)))])
+            };
+            let accounts = ids.clone().map(rows::account);
             let mut file = self.put_parquet(&name, &rows::data_file(ids.clone(), region)?, days_ago)?;
             let partition = Struct::from_iter(region.map(|name| Some(Literal::string(name))));
             file.content(DataContentType::Data).partition(partition).record_count(each as u64);
-            files.push(file.lower_bounds(bound(ids.start)).upper_bounds(bound(ids.end - 1)).build()?);
+            file.lower_bounds(bounds(ids.start, accounts.clone().min()));
+            files.push(file.upper_bounds(bounds(ids.end - 1, accounts.max())).build()?);
         }
         Ok(files)
     }

@@ -1,20 +1,23 @@
-//! The range of a key column's values in one file, from its manifest entry, to tell which equality deletes cannot
-//! match.
+//! The range of a key column's values in one file, from its manifest entry. It tells which equality deletes cannot match
+//! the file, and which files are neighbours.
 
 use ::iceberg::spec::PrimitiveType;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KeyRange {
-    field_id: i32,
-    lower: Bound,
+    pub field_id: i32,
+    pub lower: Bound,
     upper: Bound,
     may_have_nulls: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
-enum Bound {
+/// A lower or upper bound. Those of one column order as their values do.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Bound {
     Number(i128),
+    /// A float's bits, changed by [`flip_negative`].
+    Float(i64),
     Bytes(Vec<u8>),
 }
 
@@ -25,19 +28,26 @@ impl KeyRange {
         (lower <= upper).then_some(KeyRange { field_id, lower, upper, may_have_nulls: nulls != Some(0) })
     }
 
-    /// Whether the ranges are of one field and share no value. In an equality delete, a null matches a null.
+    /// Whether the ranges are of one field and share no value. In an equality delete, a null matches a null, and a
+    /// NaN, which bounds pass over, a NaN.
     pub fn is_disjoint_from(&self, other: &KeyRange) -> bool {
         self.field_id == other.field_id
+            && !matches!(self.lower, Bound::Float(_))
             && !(self.may_have_nulls && other.may_have_nulls)
             && (self.upper < other.lower || other.upper < self.lower)
     }
 }
 
 impl Bound {
-    fn decode(kind: &PrimitiveType, bytes: &[u8]) -> Option<Bound> {
+    pub fn decode(kind: &PrimitiveType, bytes: &[u8]) -> Option<Bound> {
         use PrimitiveType::*;
+        // Adding zero makes a negative zero positive.
+        let float = |value: f64| (!value.is_nan()).then(|| Bound::Float(flip_negative((value + 0.0).to_bits() as i64)));
         let number = match (kind, bytes.len()) {
             (String | Binary | Fixed(_), _) => return Some(Bound::Bytes(bytes.to_vec())),
+            (Float | Double, 4) => return float(f32::from_le_bytes(bytes.try_into().ok()?).into()),
+            (Double, 8) => return float(f64::from_le_bytes(bytes.try_into().ok()?)),
+            (Boolean, 1) => (bytes[0] != 0).into(),
             (Int | Date | Long, 4) => i32::from_le_bytes(bytes.try_into().ok()?).into(),
             (Long | Time | Timestamp | Timestamptz | TimestampNs | TimestamptzNs, 8) => {
                 i64::from_le_bytes(bytes.try_into().ok()?).into()
@@ -49,6 +59,16 @@ impl Bound {
         };
         Some(Bound::Number(number))
     }
+
+    pub fn as_float(&self) -> Option<f64> {
+        let Bound::Float(bits) = self else { return None };
+        Some(f64::from_bits(flip_negative(*bits) as u64))
+    }
+}
+
+/// Makes a float's bits order as the float does, or undoes that.
+pub(super) fn flip_negative(bits: i64) -> i64 {
+    if bits < 0 { bits ^ i64::MAX } else { bits }
 }
 
 #[cfg(test)]
@@ -65,6 +85,11 @@ mod tests {
         assert!(!longs(-5, 4, Some(0)).is_disjoint_from(&longs(4, 300, Some(0))));
         assert!(!longs(-5, 3, Some(1)).is_disjoint_from(&longs(4, 300, None)));
         assert!(!longs(-5, 3, Some(0)).is_disjoint_from(&KeyRange { field_id: 2, ..longs(4, 300, Some(0)) }));
+        let floats = |lower: f64, upper: f64| {
+            KeyRange::new(1, &PrimitiveType::Double, [&lower.to_le_bytes(), &upper.to_le_bytes()], Some(0)).unwrap()
+        };
+        assert!(floats(-9.0, -2.5).upper < floats(-1.0, 4.0).lower);
+        assert!(!floats(-9.0, -2.5).is_disjoint_from(&floats(-1.0, 4.0)));
     }
 
     #[test]

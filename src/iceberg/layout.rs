@@ -1,4 +1,4 @@
-//! A table's schema, partition specs and sort order, with their types. Only a rewrite needs these.
+//! A table's schema, partition specs and sort order, with their types, for rewrites and clustering.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use ::iceberg::spec::{NameMapping, NestedField, NestedFieldRef, PrimitiveType, S
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
+use super::columns::{self, Column};
 use super::metadata::{Metadata, PartitionSpec};
 use super::partition::Specs;
 
@@ -80,6 +81,11 @@ impl Layout {
         Ok(Schema::builder().with_fields(fields.context("its schema is not valid")?).build()?)
     }
 
+    /// Returns the columns of each schema: the current one first, then the others from the newest.
+    pub fn columns(&self) -> impl Iterator<Item = Vec<Column>> {
+        self.schemas.iter().map(columns::of_schema)
+    }
+
     /// Whether the current schema has this field outside a list or a map.
     pub fn has_field(&self, id: i32) -> bool {
         pruned(&self.schemas[0], id).is_some()
@@ -88,6 +94,11 @@ impl Layout {
     pub fn spec(&self, id: i32) -> Result<Arc<Spec>> {
         let spec = self.specs.get(&id.into()).with_context(|| format!("its metadata has no partition spec {id}"))?;
         spec.clone().map_err(anyhow::Error::msg)
+    }
+
+    /// Returns the specs whose types and transforms are all supported.
+    pub fn specs(&self) -> impl Iterator<Item = &Arc<Spec>> {
+        self.specs.values().flatten()
     }
 
     /// Returns the default sort order, or `None` for an unsorted table.

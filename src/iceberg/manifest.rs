@@ -74,7 +74,7 @@ const WANTED: &[WantedField] = &[WantedField::value(0, &["status"], 0), DATA_FIL
 pub struct Manifest<'a> {
     pub listed: &'a ManifestRef,
     pub bytes: i64,
-    container: Container<'a>,
+    pub(super) container: Container<'a>,
 }
 
 impl<'a> Manifest<'a> {

@@ -63,6 +63,10 @@ impl Specs {
         Specs(specs.collect())
     }
 
+    pub(super) fn label(&self, spec_id: i64, values: &[Value]) -> String {
+        label(self.0.get(&spec_id).map_or(&[], Vec::as_slice), values)
+    }
+
     /// Returns the labeller for one manifest, which has its own spec and its own Avro type for partitions.
     pub fn labeller(&self, spec_id: i64, partition: &Type) -> Result<Labeller> {
         let fields = partition.fields().map_or(&[][..], |fields| fields);
@@ -83,12 +87,16 @@ impl Labeller {
     pub fn label(&self, encoded: &[u8]) -> Result<String> {
         let mut values = vec![Value::Null; self.columns.len()];
         self.plan.read(encoded, &mut values)?;
-        let mut label = String::new();
-        for (column, value) in self.columns.iter().zip(values).filter(|(column, _)| column.format != Format::Void) {
-            label.extend([if label.is_empty() { "" } else { "/" }, &column.name, "=", &column.format.write(value)]);
-        }
-        Ok(label)
+        Ok(label(&self.columns, &values))
     }
+}
+
+fn label(columns: &[Column], values: &[Value]) -> String {
+    let mut label = String::new();
+    for (column, value) in columns.iter().zip(values).filter(|(column, _)| column.format != Format::Void) {
+        label.extend([if label.is_empty() { "" } else { "/" }, &column.name, "=", &column.format.write(*value)]);
+    }
+    label
 }
 
 /// Returns the id of the spec that writers use now.
@@ -96,13 +104,10 @@ pub fn default_spec_id(metadata: &Metadata) -> i64 {
     metadata.default_spec_id.or(metadata.partition_specs.last().map(|spec| spec.spec_id)).unwrap_or(0)
 }
 
-/// Describes the fields of the default spec that a label shows, in the label's order.
-pub fn describe_default_spec(metadata: &Metadata) -> Vec<FieldDescription> {
+/// Describes the fields of the default spec that a label shows, in the label's order. `schema` is the current one.
+pub fn describe_default_spec(metadata: &Metadata, schema: &Json) -> Vec<FieldDescription> {
     let spec = metadata.partition_specs.iter().find(|spec| spec.spec_id == default_spec_id(metadata));
     let Some(spec) = spec.filter(|spec| !spec.fields.is_empty()) else { return Vec::new() };
-    let mut schemas = metadata.schemas.iter().rev().filter_map(|text| serde_json::from_str::<Json>(text.get()).ok());
-    let is_current = |schema: &Json| metadata.current_schema_id.is_none_or(|id| schema["schema-id"] == id);
-    let schema = schemas.find(is_current).unwrap_or_default();
     let fields = spec.fields.iter().filter(|field| field.transform != "void").map(|field| {
         let source = schema["fields"].as_array().into_iter().flatten().find(|it| it["id"].as_i64() == field.source_id);
         let text = |key: &str| Some(source?[key].as_str()?.to_owned());

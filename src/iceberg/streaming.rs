@@ -50,6 +50,11 @@ impl fmt::Display for Sink<'_> {
     }
 }
 
+/// Whether a streaming sink committed equality deletes in this snapshot.
+pub fn is_sinks_upsert(snapshot: &Snapshot) -> bool {
+    Sink::all_of(snapshot).next().is_some() && snapshot.summary.number("added-equality-delete-files") > Some(0)
+}
+
 /// A sink, and when it last committed to a branch.
 #[derive(Clone, Copy)]
 pub struct LastCommit<'a> {

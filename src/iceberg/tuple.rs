@@ -1,13 +1,17 @@
-//! A file's partition tuple: read from a manifest, compared, and written to a new manifest.
+//! A file's partition tuple: read from a manifest or worked out from a row, compared, and written to a new manifest.
 
 use ::iceberg::spec::{Datum, PrimitiveLiteral, PrimitiveType, Type as IcebergType};
 use anyhow::{Context, Result, bail};
+use duckdb::arrow::array::{Array, ArrayRef, AsArray};
+use duckdb::arrow::compute::cast;
+use duckdb::arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::avro::{Encoder, Value};
+use super::key_range::flip_negative;
 use super::layout::{Spec, SpecField};
-use super::partition::unscaled_decimal;
+use super::partition::{Specs, unscaled_decimal};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Partition {
@@ -27,6 +31,13 @@ impl Partition {
         Ok(Partition { spec_id: spec.id, values: values.collect::<Result<_>>()?, label })
     }
 
+    /// Returns the partition of one row. `columns` has each field's values, already transformed.
+    pub fn of_row(spec: &Spec, labels: &Specs, columns: &[ArrayRef], row: usize) -> Result<Partition> {
+        let scalars = columns.iter().map(|column| Scalar::at(column, row)).collect::<Result<Vec<_>>>()?;
+        let values = Vec::from_iter(scalars.iter().map(Scalar::value));
+        Partition::read(spec, &values, labels.label(spec.id.into(), &values))
+    }
+
     pub fn value(&self, spec: &Spec, position: usize) -> Result<Option<Datum>> {
         let kind = spec.fields[position].kind.clone();
         Ok(self.values[position].as_ref().map(|bytes| Datum::try_from_bytes(bytes, kind)).transpose()?)
@@ -38,7 +49,7 @@ impl Partition {
         for (position, bytes) in self.values.iter().enumerate() {
             key.push(bytes.is_some().into());
             let Some((value, bytes)) = self.value(spec, position)?.zip(bytes.as_ref()) else { continue };
-            let ordered = |float: f64| float.to_bits() as i64 ^ if float.is_sign_negative() { i64::MAX } else { 0 };
+            let ordered = |float: f64| flip_negative(float.to_bits() as i64);
             let number: i128 = match value.literal() {
                 PrimitiveLiteral::Int(number) => (*number).into(),
                 PrimitiveLiteral::Long(number) => (*number).into(),
@@ -76,6 +87,45 @@ impl Partition {
             }
         }
         Ok(())
+    }
+}
+
+/// Returns the first value of an array as a value of a partition field, or `None` for a null.
+pub(super) fn first_value(field: &SpecField, array: &ArrayRef) -> Result<Option<Datum>> {
+    let bytes = canonical(&field.kind, Scalar::at(array, 0)?.value());
+    Ok(bytes.map(|bytes| Datum::try_from_bytes(&bytes, field.kind.clone())).transpose()?)
+}
+
+/// One value of an Arrow array, in the form in which Avro holds it.
+enum Scalar {
+    Plain(Value<'static>),
+    Bytes(Vec<u8>),
+}
+
+impl Scalar {
+    fn at(array: &ArrayRef, row: usize) -> Result<Scalar> {
+        let one = array.slice(row, 1);
+        Ok(match one.data_type() {
+            _ if one.logical_null_count() > 0 => Scalar::Plain(Value::Null),
+            DataType::Boolean => Scalar::Plain(Value::Boolean(one.as_boolean().value(0))),
+            DataType::Decimal128(..) => {
+                Scalar::Bytes(one.as_primitive::<Decimal128Type>().value(0).to_be_bytes().into())
+            }
+            kind if kind.is_floating() => {
+                Scalar::Plain(Value::Float(cast(&one, &DataType::Float64)?.as_primitive::<Float64Type>().value(0)))
+            }
+            kind if kind.is_primitive() => {
+                Scalar::Plain(Value::Number(cast(&one, &DataType::Int64)?.as_primitive::<Int64Type>().value(0)))
+            }
+            _ => Scalar::Bytes(cast(&one, &DataType::Binary)?.as_binary::<i32>().value(0).into()),
+        })
+    }
+
+    fn value(&self) -> Value<'_> {
+        match self {
+            Scalar::Plain(value) => *value,
+            Scalar::Bytes(bytes) => Value::Bytes(bytes),
+        }
     }
 }
 

@@ -59,7 +59,7 @@ text_enums! {
     /// The kinds of maintenance that icepatrol applies.
     PlanKind in "plans_kind_check" {
         RewriteDeletes, CompactSmallFiles, ConvertEqualityDeletes, RewriteManifests, ExpireSnapshots, CleanupOrphans,
-        FoldIndexes, RepairTable, RestoreFiles, PurgeTrash, RollbackRewrite, RemoveLocation
+        FoldIndexes, RepairTable, RestoreFiles, PurgeTrash, RollbackRewrite, RemoveLocation, ClusterData
     }
 
     /// docs/maintenance.md describes each state.

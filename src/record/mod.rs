@@ -3,6 +3,7 @@
 pub mod abandoned;
 pub mod breakdown;
 pub mod check;
+pub mod clustering;
 mod kinds;
 pub mod plan;
 pub mod sample;

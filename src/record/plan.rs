@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::clustering::ClusterBy;
 use super::{PlanFileState, PlanKind, required};
 
 /// The settings and guards in force for a plan.
@@ -29,6 +30,9 @@ pub struct PlanContext {
     pub is_location_plain: bool,
     /// A rewrite of deletes is also to merge the small files.
     pub merges_small_files: bool,
+    #[serde(deserialize_with = "required")]
+    pub cluster_by: Option<ClusterBy>,
+    pub rewrite: RewriteOptions,
     /// `None` for an Iceberg table.
     #[serde(deserialize_with = "required")]
     #[cfg_attr(not(feature = "lance"), expect(dead_code))]
@@ -48,6 +52,15 @@ pub struct PlanContext {
     /// For a restore or a rollback, the plan that it takes back.
     #[serde(deserialize_with = "required")]
     pub undoes: Option<UndonePlan>,
+}
+
+/// What was asked of one plan that rewrites an Iceberg table's data.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RewriteOptions {
+    pub partition_filter: Option<String>,
+    pub split_large_files: bool,
+    pub move_old_specs: bool,
 }
 
 /// The entry of the trash that a plan fills.

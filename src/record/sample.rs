@@ -104,6 +104,10 @@ pub struct FileFacts {
     pub size_buckets: Vec<SizeBucket>,
     /// At most [`WORST_ROWS`], those with the most mergeable files first.
     pub worst_partitions: Vec<PartitionFact>,
+    /// The type of each column outside lists and maps, by its name, against which `cluster_by` is checked.
+    pub column_types: BTreeMap<String, String>,
+    /// `None` for a table with no sort order and no `cluster_by`.
+    pub clustering: Option<super::clustering::ClusteringFacts>,
     #[serde(flatten)]
     pub rewrites: RewriteFacts,
 }

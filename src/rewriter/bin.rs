@@ -6,8 +6,9 @@ use std::sync::Arc;
 use ::iceberg::spec::PrimitiveLiteral;
 use anyhow::{Context, Result, ensure};
 
+use crate::iceberg::cluster_key::ClusterKey;
 use crate::iceberg::entry::{Entry, EntryId};
-use crate::iceberg::layout::Layout;
+use crate::iceberg::layout::{Layout, Spec};
 
 /// Data files of one partition.
 #[derive(Clone)]
@@ -18,6 +19,23 @@ pub struct Bin {
     /// The sequence number of the snapshot that was read. The outputs carry it, so that later deletes apply to them.
     pub sequence: i64,
     pub target_bytes: i64,
+    pub arrangement: Arrangement,
+}
+
+/// How a bin's rows are ordered and divided between its outputs.
+#[derive(Clone, Default)]
+pub struct Arrangement {
+    pub key: Option<Arc<ClusterKey>>,
+    /// The spec that the outputs have, if it is not that of the inputs.
+    pub new_spec: Option<Arc<Spec>>,
+    /// The outputs get equal shares of the rows, even if that leaves them well under the target size.
+    pub has_even_files: bool,
+}
+
+impl Arrangement {
+    pub fn is_sorted(&self) -> bool {
+        self.key.is_some() || self.new_spec.is_some()
+    }
 }
 
 #[derive(Clone)]

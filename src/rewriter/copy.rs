@@ -19,7 +19,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::audit::{Audit, ValueCounts};
 use super::bin::Bin;
-use super::chunk_copy;
 use super::io::Io;
 use super::positions::{self, Positions};
 use super::projection::Projection;
@@ -28,6 +27,8 @@ use super::rolling_writer::RollingWriter;
 use super::row_map::RowMap;
 use super::settings::WriteSettings;
 use super::sort::RowSorter;
+use super::zorder::ZOrder;
+use super::{chunk_copy, metrics_modes};
 use crate::iceberg::entry::Entry;
 use crate::iceberg::layout::Layout;
 use crate::runtime::Runtime;
@@ -53,12 +54,16 @@ pub async fn copy(
     deleted: &[Positions],
     stop: &CancellationToken,
 ) -> Result<RowMap> {
-    let (schema, order) = (written_schema(layout)?, layout.sort_order()?);
+    let (schema, order, properties) = (written_schema(layout)?, layout.sort_order()?, &io.table.metadata.properties);
     // A sort holds rows beside the row group, and DuckDB may hold another bin's keys.
-    let row_group_bytes = runtime.rewrite_bytes / if !bin.equality.is_empty() || order.is_some() { 4 } else { 2 };
-    let settings = WriteSettings::of(&io.table.metadata.properties, &schema, order.as_ref(), row_group_bytes)?;
+    let row_group_bytes =
+        runtime.rewrite_bytes / if !bin.equality.is_empty() || bin.arrangement.is_sorted() { 4 } else { 2 };
+    let mut settings = WriteSettings::of(properties, &schema, order.as_ref(), row_group_bytes)?;
+    settings.cores = Box::new(runtime.cores_for_each_rewrite());
+    if let Some(key) = &bin.arrangement.key {
+        metrics_modes::lengthen_for_key(&mut settings.modes, properties, key);
+    }
     let mut output = RollingWriter::new(io, bin, deleted, settings, stop)?;
-    output.sort_order_id = order.as_ref().map(|order| order.order_id);
     let written = write_rows(runtime, io, layout, bin, deleted, &mut output).await;
     if written.is_err() {
         _ = output.await_closing().await;
@@ -75,14 +80,20 @@ async fn write_rows(
     deleted: &[Positions],
     output: &mut RollingWriter,
 ) -> Result<Option<File>> {
-    let (schema, order) = (written_schema(layout)?, layout.sort_order()?);
+    let schema = written_schema(layout)?;
     let arrow_schema = Arc::new(schema_to_arrow_schema(&schema)?);
     let partition_values = bin.partition_values(layout)?;
     let partition_ids = partition_values.keys().copied().collect();
     let mut audit = Audit::new(schema.clone(), layout.name_mapping()?, layout.last_column_id, partition_ids);
     let columns = schema.as_struct().fields().to_vec();
     let projection = Projection::of_data(columns, layout.name_mapping()?, partition_values)?;
-    let mut sorter = order.map(|it| RowSorter::new(it, schema, arrow_schema.clone(), runtime.sorter())).transpose()?;
+    let zorder = match bin.arrangement.key.as_ref().filter(|key| key.is_zorder) {
+        Some(key) => Some(ZOrder::of_sample(io, layout, bin, deleted, key, output.planned_files).await?),
+        None => None,
+    };
+    let new_sorter =
+        || RowSorter::new(layout, &bin.arrangement, zorder, schema, arrow_schema.clone(), runtime.sorter());
+    let mut sorter = bin.arrangement.is_sorted().then(new_sorter).transpose()?;
 
     let (settings, is_sorted) = (output.settings.clone(), sorter.is_some());
     let with_row_groups = |(opened, deleted): (Result<(ParquetFile, Arc<Entry>)>, &Positions)| {

@@ -50,7 +50,7 @@ async fn write_parquet(io: &Io, targets: &[Target<'_>]) -> Result<Entry> {
     settings.modes.values_mut().for_each(|mode| *mode = Mode::Bounds(usize::MAX));
     settings.without_statistics.clear();
     let (arrow_schema, first) = (Arc::new(schema_to_arrow_schema(&schema)?), targets[0].0);
-    let mut writer = Writer::create(io, first, "-deletes.parquet", settings.into(), arrow_schema.clone()).await?;
+    let mut writer = Writer::create(io, &first.path, "-deletes.parquet", settings.into(), arrow_schema.clone()).await?;
     for (file, positions) in targets {
         let paths =
             StringArray::from_iter_values(std::iter::repeat_n(&file.path, BATCH_ROWS.min(positions.len() as usize)));
@@ -69,7 +69,8 @@ async fn write_parquet(io: &Io, targets: &[Target<'_>]) -> Result<Entry> {
 async fn write_vectors(io: &Io, targets: &[Target<'_>]) -> Result<Vec<Entry>> {
     let vectors: Vec<_> = targets.iter().map(|(file, positions)| (file.path.as_str(), *positions)).collect();
     let (content, places) = deletion_vector::puffin_file(&vectors)?;
-    let (file_bytes, (path, mut upload)) = (content.len() as i64, io.create(targets[0].0, "-deletes.puffin").await?);
+    let (file_bytes, (path, mut upload)) =
+        (content.len() as i64, io.create(&targets[0].0.path, "-deletes.puffin").await?);
     io.track_error(upload.write(content.into()).await)?;
     io.track_error(upload.finish().await)?;
     let entry = |((file, positions), place): (&Target, (i64, i64))| Entry {

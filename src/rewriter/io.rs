@@ -11,7 +11,6 @@ use bytes::Bytes;
 
 use crate::fault::{Mark, Stopped};
 use crate::iceberg::Table;
-use crate::iceberg::entry::Entry;
 use crate::storage::{Location, Upload};
 
 #[derive(Clone)]
@@ -58,11 +57,11 @@ impl Io {
         self.track_error(self.table.storage.read_ranges(&self.table.paths.locate(path)?, ranges).await)
     }
 
-    /// Starts a new file in the folder of `input`, or in the table's data folder if that was imported. Returns its
-    /// path.
-    pub async fn create(&self, input: &Entry, ending: &str) -> Result<(String, Upload)> {
+    /// Starts a new file in the folder of the file `beside`, or in the table's data folder if that was imported. Returns
+    /// its path.
+    pub async fn create(&self, beside: &str, ending: &str) -> Result<(String, Upload)> {
         let data = self.table.data_folder()?;
-        let beside = input.path.rsplit_once('/').and_then(|(folder, _)| Location::parse(folder).ok());
+        let beside = beside.rsplit_once('/').and_then(|(folder, _)| Location::parse(folder).ok());
         let folder = beside.as_ref().and_then(|it| data.relative(it)).map_or(data.clone(), |below| data.join(below));
         let file = folder.join(&format!("{}{ending}", uuid::Uuid::new_v4()));
         self.created.lock().unwrap_or_else(PoisonError::into_inner).push(file.raw().to_owned());

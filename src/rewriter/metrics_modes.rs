@@ -5,9 +5,13 @@ use std::collections::HashMap;
 use ::iceberg::spec::{NestedFieldRef, Schema, SortOrder, Type};
 
 use super::parquet_schema::LAST_DATA_FIELD_ID;
+use crate::iceberg::cluster_key::ClusterKey;
 use crate::iceberg::metadata::Properties;
 
-const DEFAULT: Mode = Mode::Bounds(16);
+const DEFAULT_LENGTH: usize = 16;
+const DEFAULT: Mode = Mode::Bounds(DEFAULT_LENGTH);
+/// The length of the bounds of a column in `cluster_by`. Strings with a long common prefix differ only past the usual one.
+const KEY_LENGTH: usize = 256;
 const INFERRED_COLUMNS: usize = 100;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +39,7 @@ impl Mode {
 
 /// Returns the mode of each field id. A mode that does not parse is replaced by the default.
 pub fn of(table: &Properties, schema: &Schema, order: Option<&SortOrder>) -> HashMap<i32, Mode> {
-    let setting = |name: &str| table.get(&format!("write.metadata.metrics.{name}"));
+    let setting = |name: &str| setting(table, name);
     let limit = table.number("write.metadata.metrics.max-inferred-column-defaults");
     let limit = limit.map_or(INFERRED_COLUMNS, |limit| limit as usize);
     let mut leaves = Vec::new();
@@ -61,6 +65,28 @@ pub fn of(table: &Properties, schema: &Schema, order: Option<&SortOrder>) -> Has
         }
     }
     modes
+}
+
+/// Gives long bounds to the columns of a key from `cluster_by`, but for those with a mode of their own.
+pub fn lengthen_for_key(modes: &mut HashMap<i32, Mode>, table: &Properties, key: &ClusterKey) {
+    for column in key.fields.iter().map(|field| &field.column).filter(|_| key.sort_order_id.is_none()) {
+        let is_long = matches!(modes.get(&column.id), Some(Mode::Bounds(KEY_LENGTH..)));
+        if !is_long && setting(table, &format!("column.{}", column.name())).is_none() {
+            modes.insert(column.id, Mode::Bounds(KEY_LENGTH));
+        }
+    }
+}
+
+/// Returns the lengths to which some writer may have truncated a column's bounds.
+pub fn truncated_lengths(table: &Properties, column: &str) -> Vec<usize> {
+    let modes = ["default", &format!("column.{column}")].map(|name| setting(table, name).and_then(Mode::parse));
+    let set =
+        modes.into_iter().filter_map(|mode| if let Some(Mode::Bounds(length)) = mode { Some(length) } else { None });
+    set.chain([DEFAULT_LENGTH, KEY_LENGTH]).collect()
+}
+
+fn setting<'a>(table: &'a Properties, name: &str) -> Option<&'a str> {
+    table.get(&format!("write.metadata.metrics.{name}"))
 }
 
 /// The primitive fields of one level, and then those inside each of its nested fields.

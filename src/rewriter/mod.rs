@@ -14,6 +14,7 @@ mod leaves;
 mod metrics;
 mod metrics_modes;
 mod nesting;
+mod new_partitions;
 mod parquet_schema;
 mod positions;
 mod projection;
@@ -28,14 +29,16 @@ mod tests;
 mod value_range;
 mod values;
 mod writer;
+mod zorder;
 
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use tokio_util::sync::CancellationToken;
 
-pub use self::bin::{Bin, Input};
+pub use self::bin::{Arrangement, Bin, Input};
 use self::io::Io;
+pub use self::metrics_modes::truncated_lengths;
 pub use self::positions::referenced_files;
 pub use self::reader::check_readable;
 use self::rewritten::Output;

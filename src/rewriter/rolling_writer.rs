@@ -1,4 +1,4 @@
-//! Writes one partition's rows into files of about the target size.
+//! Writes a bin's rows into files of about the target size.
 
 use std::sync::Arc;
 
@@ -11,21 +11,29 @@ use tokio_util::sync::CancellationToken;
 use super::bin::{Bin, Input};
 use super::chunk_copy::{self, CopiedRowGroup};
 use super::io::Io;
+use super::new_partitions::folder_of;
 use super::positions::Positions;
 use super::settings::WriteSettings;
 use super::writer::{Closing, Writer};
 use crate::fault::Stopped;
 use crate::iceberg::entry::Entry;
 use crate::iceberg::manifest::Content;
+use crate::iceberg::tuple::Partition;
 
 pub struct RollingWriter {
     pub settings: Arc<WriteSettings>,
     io: Io,
     stop: CancellationToken,
-    /// The first input, whose partition and folder the outputs take.
-    input: Arc<Entry>,
+    /// The partition that is being written, and a path in its folder.
+    partition: Arc<Partition>,
+    beside: String,
+    name_ending: String,
     sequence: i64,
-    pub sort_order_id: Option<i64>,
+    sort_order_id: Option<i64>,
+    /// How many files the bin is expected to fill, the bytes of each, and the rows that would fill the target size.
+    pub planned_files: usize,
+    planned_bytes: usize,
+    target_rows: usize,
     /// The rows and bytes at which a file is closed. It needs both, so that no more files come out than planned.
     full_at: (usize, usize),
     rows_left: usize,
@@ -58,14 +66,22 @@ impl RollingWriter {
         if files > 1 && bytes / files < target - target / 10 && deleted.iter().any(|rows| !rows.is_empty()) {
             files -= 1;
         }
+        let (first, key) = (&bin.inputs.first().context("there is nothing to rewrite")?.file, &bin.arrangement.key);
+        let planned_bytes = bytes / files;
+        let even_bytes = if bin.arrangement.has_even_files { planned_bytes - planned_bytes / 20 } else { usize::MAX };
         Ok(RollingWriter {
             settings: Arc::new(settings),
             io: io.clone(),
             stop: stop.clone(),
-            input: bin.inputs.first().context("there is nothing to rewrite")?.file.clone(),
+            partition: first.partition.clone(),
+            beside: first.path.clone(),
+            name_ending: key.as_ref().map_or(".parquet".into(), |key| key.sorted_runs(bin.target_bytes).new_ending()),
             sequence: bin.sequence,
-            sort_order_id: None,
-            full_at: (rows.div_ceil(files).max(1), target - target / 10),
+            sort_order_id: key.as_ref().and_then(|key| key.sort_order_id),
+            planned_files: files,
+            planned_bytes,
+            target_rows: ((rows as f64 * target as f64 / bytes.max(1) as f64) as usize).max(1),
+            full_at: (rows.div_ceil(files).max(1), even_bytes.min(target - target / 10)),
             rows_left: rows,
             spare_rows: rows.div_ceil(files) / 8,
             open: None,
@@ -85,6 +101,26 @@ impl RollingWriter {
             batch = batch.slice(rows, batch.num_rows() - rows);
             self.count_written(rows).await?;
         }
+        Ok(())
+    }
+
+    /// Prepares for the next `rows`, which are all that another partition gets.
+    pub async fn begin_partition(&mut self, partition: Arc<Partition>, rows: usize) -> Result<()> {
+        self.close().await?;
+        self.beside = self.io.table.data_folder()?.join(&format!("{}_", folder_of(&partition))).raw().to_owned();
+        (self.partition, self.rows_left) = (partition, rows);
+        self.full_at.0 = rows.div_ceil(rows.div_ceil(self.target_rows).max(1)).max(1);
+        Ok(())
+    }
+
+    /// Prepares for the next `rows`, which a z-order has meant for files of their own. If the last ones came out far
+    /// smaller than their inputs, these join them.
+    pub async fn begin_files(&mut self, rows: usize, files: usize) -> Result<()> {
+        if self.open.as_ref().is_some_and(|writer| 5 * writer.bytes() >= 3 * self.planned_bytes) {
+            self.close().await?;
+        }
+        self.rows_left = rows;
+        self.full_at.0 = (self.open.as_ref().map_or(0, |writer| writer.rows) + rows.div_ceil(files)).max(1);
         Ok(())
     }
 
@@ -126,7 +162,9 @@ impl RollingWriter {
         }
         let writer = match self.open.take() {
             Some(writer) => writer,
-            None => Writer::create(&self.io, &self.input, ".parquet", self.settings.clone(), schema.clone()).await?,
+            None => {
+                Writer::create(&self.io, &self.beside, &self.name_ending, self.settings.clone(), schema.clone()).await?
+            }
         };
         Ok(self.open.insert(writer))
     }
@@ -153,7 +191,7 @@ impl RollingWriter {
     async fn close(&mut self) -> Result<()> {
         let Some(writer) = self.open.take() else { return Ok(()) };
         self.await_closing().await?;
-        self.closing = Some(writer.close(Content::Data, self.input.partition.clone()).await?);
+        self.closing = Some(writer.close(Content::Data, self.partition.clone()).await?);
         Ok(())
     }
 

@@ -27,6 +27,8 @@ pub struct WriteSettings {
     /// The fields for which `write.parquet.stats-enabled.column.*` is off.
     pub without_statistics: HashSet<i32>,
     pub modes: HashMap<i32, Mode>,
+    /// Says how many threads may encode a file at the moment.
+    pub cores: Box<dyn Fn() -> usize + Send + Sync>,
 }
 
 impl WriteSettings {
@@ -72,6 +74,7 @@ impl WriteSettings {
             has_page_settings: PAGE_SETTINGS.iter().any(|name| table.get(&format!("write.parquet.{name}")).is_some()),
             without_statistics,
             modes: metrics_modes::of(table, schema, order),
+            cores: Box::new(|| 1),
         })
     }
 

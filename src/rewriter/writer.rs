@@ -1,6 +1,7 @@
 //! Writes one Parquet file, with the footer statistics that parquet-java would give it.
 
 use std::io::{self, Write};
+use std::panic::resume_unwind;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
@@ -37,6 +38,8 @@ const LARGE_FILE_BYTES: usize = 16 << 20;
 pub const MAX_DECODED_BYTES: usize = 1 << 30;
 /// How many rows are written to a row group before its bytes per row are first estimated.
 const FIRST_ROWS: usize = 100;
+/// Encoding fewer values takes not much longer than starting a thread.
+const VALUES_FOR_A_THREAD: usize = 8192;
 
 pub struct Writer {
     path: String,
@@ -91,15 +94,15 @@ impl Write for Unsent {
 }
 
 impl Writer {
-    /// Starts a file beside `input`, whose name has this ending.
+    /// Starts a file beside another, with this ending to its name.
     pub async fn create(
         io: &Io,
-        input: &Entry,
+        beside: &str,
         ending: &str,
         settings: Arc<WriteSettings>,
         schema: SchemaRef,
     ) -> Result<Writer> {
-        let (path, upload) = io.create(input, ending).await?;
+        let (path, upload) = io.create(beside, ending).await?;
         let unsent = Unsent::default();
         let file =
             SerializedFileWriter::new(unsent.clone(), settings.schema.root_schema_ptr(), settings.properties.clone())?;
@@ -136,7 +139,7 @@ impl Writer {
                 }
             };
             let rows = group.rows_that_fit(&self.settings).min(batch.num_rows() - done);
-            group.write(&batch.slice(done, rows))?;
+            group.write(&batch.slice(done, rows), (self.settings.cores)())?;
             (done, self.rows, group.decoded_bytes) =
                 (done + rows, self.rows + rows, group.decoded_bytes + rows * row_bytes);
             match group.rows_that_fit(&self.settings) {
@@ -217,13 +220,24 @@ impl RowGroup {
         by_bytes.min(settings.row_group_rows - self.rows)
     }
 
-    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let mut columns = self.columns.iter_mut();
-        for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-            for (leaf, (column, _)) in compute_leaves(field, array)?.iter().zip(&mut columns) {
-                column.write(leaf)?;
-            }
-        }
+    /// Encodes rows, with the columns shared between threads if there are several `cores`.
+    fn write(&mut self, batch: &RecordBatch, cores: usize) -> Result<()> {
+        let fields = batch.schema_ref().fields().iter().zip(batch.columns());
+        let leaves = fields.map(|(field, array)| compute_leaves(field, array)).collect::<Result<Vec<_>, _>>()?;
+        let threads = cores.min(self.columns.len()).min(batch.num_rows() * self.columns.len() / VALUES_FOR_A_THREAD);
+        let mut columns = Vec::from_iter(leaves.iter().flatten().zip(&mut self.columns));
+        // The largest go first, so that no thread is left with one at the end.
+        columns.sort_by_cached_key(|(_, (column, _))| column.get_estimated_total_bytes());
+        let columns = Mutex::new(columns);
+        let encode = || {
+            let next = || columns.lock().unwrap_or_else(PoisonError::into_inner).pop();
+            std::iter::from_fn(next).try_for_each(|(leaf, (column, _))| column.write(leaf))
+        };
+        std::thread::scope(|scope| {
+            let others = Vec::from_iter((1..threads).map(|_| scope.spawn(encode)));
+            let joined = others.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            [encode()].into_iter().chain(joined).collect::<Result<(), _>>()
+        })?;
         for (leaf, (_, floats)) in leaves::of(batch.columns(), None).iter().zip(&mut self.columns) {
             if leaf.values.data_type().is_floating() {
                 floats.get_or_insert_default().add(leaf)?;

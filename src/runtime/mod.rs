@@ -7,7 +7,7 @@ pub mod heap;
 pub mod probe;
 pub mod reader;
 pub mod session;
-mod sorter;
+pub mod sorter;
 
 use std::fs::File;
 use std::path::Path;
@@ -18,7 +18,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub use self::reader::{ManifestReader, overlapped};
 use self::session::{DuckDb, Session};
-pub use self::sorter::Sorter;
+use self::sorter::Sorter;
 
 /// The smallest memory limit. Below it DuckDB cannot hold one scan's working set, even with everything else spilled.
 pub const MIN_MEMORY_BYTES: u64 = 128 << 20;
@@ -63,13 +63,19 @@ impl Runtime {
     }
 
     pub fn sorter(&self) -> Sorter {
-        Sorter::new(self.duckdb.spill.path().to_owned(), self.duckdb.bytes_per_thread / 2)
+        Sorter::new(self.duckdb.spill.path().to_owned(), self.rewrite_bytes * 3 / 8)
     }
 
     /// Creates a nameless file in the spill folder.
     pub fn temporary_file(&self) -> Result<File> {
         let folder = self.duckdb.spill.path();
         tempfile::tempfile_in(folder).with_context(|| format!("cannot create a file in {}", folder.display()))
+    }
+
+    /// Returns a function that says how many cores there are, at that moment, for each running rewrite.
+    pub fn cores_for_each_rewrite(&self) -> impl Fn() -> usize + use<> {
+        let (rewrites, slots, cores) = (self.rewrites.clone(), self.rewrite_slots, cores());
+        move || cores / (slots - rewrites.available_permits()).max(1)
     }
 
     pub async fn rewrite_slot(&self) -> Result<OwnedSemaphorePermit> {

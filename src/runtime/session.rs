@@ -41,7 +41,6 @@ pub struct DuckDb {
     small_queries: Semaphore,
     large_query: Semaphore,
     last_session: AtomicU32,
-    pub bytes_per_thread: usize,
     /// DuckDB's spill files have fixed names, so each process needs a folder of its own.
     pub spill: tempfile::TempDir,
 }
@@ -70,7 +69,6 @@ impl DuckDb {
             small_queries: Semaphore::new(threads.max(2)),
             large_query: Semaphore::new(1),
             last_session: AtomicU32::new(0),
-            bytes_per_thread: memory_bytes as usize / threads,
             spill,
         })
     }

@@ -9,9 +9,9 @@ use duckdb::Connection;
 use duckdb::arrow::array::{ArrayRef, Int64Array, StringArray};
 
 use super::summary::{BUCKETS, ManifestSummary, PartitionTotals, bucket_min_bytes};
-use crate::iceberg::Table;
 use crate::iceberg::metadata::{Metadata, Snapshot};
 use crate::iceberg::partition::{default_spec_id, describe_default_spec};
+use crate::iceberg::{Table, columns};
 use crate::record::sample::{FileFacts, PartitionFact, RewriteFacts, ScanSettings, SizeBucket};
 use crate::runtime::probe::{BatchedProbe, BySession, Probe};
 use crate::runtime::session::Session;
@@ -120,13 +120,17 @@ impl SummarySum {
             files: total(&|sum| sum.buckets[bucket].0),
             bytes: total(&|sum| sum.buckets[bucket].1),
         });
+        let schema = columns::current_schema(&table.metadata);
+        let rewrites =
+            RewriteFacts { partition_fields: describe_default_spec(&table.metadata, &schema), ..by_partition.rewrites };
         Ok(FileFacts {
+            column_types: columns::of_schema(&schema).into_iter().map(|column| (column.name(), column.kind)).collect(),
             manifests: total(&|sum| sum.manifests),
             manifest_bytes: total(&|sum| sum.bytes),
             packed_manifests: total(&|sum| sum.packed_manifests(target)),
             outside_files: total(&|sum| sum.outside_files),
             size_buckets: buckets.filter(|bucket| bucket.files > 0).collect(),
-            rewrites: by_partition.rewrites.with_metadata(&table.metadata, self.groups.values().map(|it| &it.sum)),
+            rewrites: rewrites.with_metadata(&table.metadata, self.groups.values().map(|it| &it.sum)),
             ..by_partition
         })
     }
@@ -195,7 +199,7 @@ fn totals(number: impl Fn(&str) -> duckdb::Result<i64>) -> duckdb::Result<FileFa
 
 impl RewriteFacts {
     /// Adds the facts that come from snapshot summaries and specs. `sums` has one summary for each spec and content.
-    fn with_metadata<'a>(&self, metadata: &Metadata, sums: impl Iterator<Item = &'a ManifestSummary>) -> Self {
+    fn with_metadata<'a>(self, metadata: &Metadata, sums: impl Iterator<Item = &'a ManifestSummary>) -> Self {
         let (by_id, head) = (metadata.snapshots_by_id(), metadata.current_snapshot());
         let ancestry: Vec<&Snapshot> = head.iter().flat_map(|head| by_id.ancestry(head.snapshot_id)).collect();
         let count = |snapshot: &Snapshot, key| snapshot.summary.number(key).unwrap_or(0);
@@ -210,8 +214,7 @@ impl RewriteFacts {
             recent_delete_files: recent.map(|it| count(it, "added-delete-files")).fold(0, i64::saturating_add),
             net_position_delete_files: ancestry.iter().map(net).fold(0, i64::saturating_add),
             manifest_spec_id: best.map(|sum| sum.spec_id).filter(|id| *id != default_spec),
-            partition_fields: describe_default_spec(metadata),
-            ..self.clone()
+            ..self
         }
     }
 }

@@ -7,6 +7,7 @@ use super::cache::CachedTotal;
 use super::files::SummarySum;
 use super::summary::ManifestSummary;
 use super::{Scanner, cache, describe};
+use crate::clustering;
 use crate::gc::Marks;
 use crate::iceberg::Table;
 use crate::iceberg::partition::Specs;
@@ -65,7 +66,13 @@ impl Scanner<'_> {
             cache::encode(&CachedTotal { keys, summaries }).map(|total| CacheUpdate { total, ..update })
         });
         let cache_update = cache_update.transpose()?;
-        let files = sum.finish(session, table, self.probes.map(|probes| &probes.partitions)).await?;
+        let mut files = sum.finish(session, table, self.probes.map(|probes| &probes.partitions)).await?;
+        if let Some(cluster_by) = &self.cluster_by {
+            let (reader, cluster_by) = (self.runtime.reader(), cluster_by.as_ref());
+            let measuring =
+                clustering::measure(reader, table, cluster_by, &current.manifests, files.data_files, target);
+            files.clustering = Box::pin(measuring).await?;
+        }
         let snapshots = describe::snapshots(&table.metadata);
         Ok(Sample { cache_update, ..Sample::quick(describe(table), snapshots, files) })
     }

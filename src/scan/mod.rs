@@ -21,6 +21,7 @@ use crate::catalog::{Catalog, TableRef};
 use crate::fault::Stopped;
 use crate::gc::{self, Classification, Extent, OrphanSearch};
 use crate::iceberg::Table;
+use crate::record::clustering::ClusterBy;
 use crate::record::sample::{FileFacts, PartitionFact, Sample, ScanSettings, WORST_ROWS};
 use crate::runtime::Runtime;
 use crate::runtime::batch::Batches;
@@ -48,6 +49,8 @@ pub struct Scanner<'a> {
     runtime: &'a Runtime,
     probes: Option<&'a Probes>,
     cache: Option<ManifestCache>,
+    /// `None` leaves clustering out. Within it, `None` stands for the table's sort order.
+    cluster_by: Option<Option<ClusterBy>>,
     /// How many of the worst partitions a sample lists.
     partition_rows: usize,
 }
@@ -59,7 +62,7 @@ pub async fn mergeable_partitions(
     settings: ScanSettings,
     at_most: usize,
 ) -> Result<Vec<PartitionFact>> {
-    let scanner = Scanner { runtime, probes: None, cache: None, partition_rows: at_most };
+    let scanner = Scanner { runtime, probes: None, cache: None, cluster_by: None, partition_rows: at_most };
     let mut partitions = scanner.quick_only(table, settings).await?.files.worst_partitions;
     partitions.retain(|partition| partition.mergeable_files > 0);
     Ok(partitions)
@@ -67,8 +70,19 @@ pub async fn mergeable_partitions(
 
 impl<'a> Scanner<'a> {
     /// Creates a scanner whose quick scans start from `cache`, and whose samples carry an update to it.
-    pub fn new(runtime: &'a Runtime, probes: &'a Probes, cache: ManifestCache) -> Scanner<'a> {
-        Scanner { runtime, probes: Some(probes), cache: Some(cache), partition_rows: WORST_ROWS }
+    pub fn new(
+        runtime: &'a Runtime,
+        probes: &'a Probes,
+        cache: ManifestCache,
+        cluster_by: Option<ClusterBy>,
+    ) -> Scanner<'a> {
+        Scanner {
+            runtime,
+            probes: Some(probes),
+            cache: Some(cache),
+            cluster_by: Some(cluster_by),
+            partition_rows: WORST_ROWS,
+        }
     }
 
     /// Measures the current snapshot from its manifests.

@@ -9,6 +9,7 @@ mod access;
 mod audit;
 mod catalogs;
 mod chart;
+mod clustering;
 mod config;
 mod context;
 mod dimensions;
@@ -100,6 +101,7 @@ fn routes() -> Router<App> {
         .route("/tables/{id}", get(table::page))
         .route("/tables/{id}/check", post(problems::check))
         .route("/repairs", post(problems::plan_repair))
+        .route("/rewrites", post(plans::create_rewrite))
         .route("/recommendations", get(feed::page))
         .route("/recommendations/{id}/dismiss", post(feed::dismiss))
         .route("/recommendations/{id}/reopen", post(feed::reopen))

@@ -12,6 +12,7 @@ use super::search::matching;
 use crate::db::api::functions::Function;
 use crate::db::api::views::{Plan, PlanFile};
 use crate::record::PlanState;
+use crate::record::plan::RewriteOptions;
 
 /// A plan and how its table stands, in one query, so that the two agree.
 const PLAN: &str = "SELECT
@@ -151,8 +152,21 @@ pub async fn page(Path(id): Path<i64>, context: PageContext) -> Page {
 }
 
 pub async fn create(form: Form) -> FormResult {
-    let plans = form.db.plan_maintenance(form.fields.get("target"), form.fields.filled("kind")).await?;
-    match plans[..] {
+    show(&form, &form.db.plan_maintenance(form.fields.get("target"), form.fields.filled("kind")).await?)
+}
+
+pub async fn create_rewrite(form: Form) -> FormResult {
+    let fields = &form.fields;
+    let options = RewriteOptions {
+        partition_filter: fields.filled("partition_filter").map(str::to_owned),
+        split_large_files: fields.filled("split_large_files").is_some(),
+        move_old_specs: fields.filled("move_old_specs").is_some(),
+    };
+    show(&form, &form.db.plan_rewrite(fields.get("target"), fields.get("kind"), &options).await?)
+}
+
+fn show(form: &Form, plans: &[i64]) -> FormResult {
+    match plans {
         [] => {
             Err(FormError::field("", "There is nothing to plan: no open recommendation is one that icepatrol applies."))
         }

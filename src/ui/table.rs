@@ -4,6 +4,7 @@ use askama::Template;
 use axum::extract::Path;
 
 use super::chart::{self, Bar, Line, Unit};
+use super::clustering::Clustering;
 use super::context::PageContext;
 use super::dismissals::History;
 use super::filters;
@@ -20,6 +21,7 @@ use crate::db::api::views::{
     StatusDetail, TableFactor, TableHealth, Time,
 };
 use crate::record::{Format, JobState, PlanState, Severity};
+use crate::units;
 
 const ADVICE: &str = "SELECT * FROM icepatrol.recommendations WHERE table_id = $1 AND status <> 'resolved'
     ORDER BY status DESC, severity, reclaimable_bytes DESC NULLS LAST, recommendation_id";
@@ -56,6 +58,7 @@ struct Table {
     /// A job that is queued or running for it.
     job: Option<Job>,
     indexes: Vec<IndexHealth>,
+    clustering: Clustering,
     trend: Line,
     growth: Line,
     recent: Option<RecentHours>,
@@ -100,7 +103,7 @@ impl Table {
     fn measurement(&self, factor: &TableFactor) -> Option<String> {
         factor.value.map(|value| match factor.dimension.as_str() {
             "snapshots" => format!("{value:.1} days").replace(".0 ", " "),
-            _ => format!("{:.1}%", value * 100.0).replace(".0%", "%"),
+            _ => units::percent(value),
         })
     }
 
@@ -138,7 +141,8 @@ pub async fn page(Path(id): Path<i64>, context: PageContext) -> Page {
     let trend = Line::new(history.iter().map(|&(at, score, _)| (at, score.map(i64::from))), Unit::Score);
     let growth = Line::new(history.iter().map(|&(at, _, bytes)| (at, bytes)), Unit::Bytes);
     let sizes = chart::size_bars(&sizes);
-    let (trash, storage) = tokio::try_join!(db.all(TRASH, id), StorageChart::of_table(db, id))?;
+    let (trash, storage, clustering) =
+        tokio::try_join!(db.all(TRASH, id), StorageChart::of_table(db, id), Clustering::of_table(db, id))?;
     render(&Table {
         context,
         health,
@@ -147,6 +151,7 @@ pub async fn page(Path(id): Path<i64>, context: PageContext) -> Page {
         dismissals,
         job,
         indexes,
+        clustering,
         trend,
         growth,
         recent,

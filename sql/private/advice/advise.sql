@@ -6,4 +6,4 @@ RETURN CASE (a).format WHEN 'lance' THEN ARRAY[
     advise_lance_cleanup(a, advise_orphans(a)), advise_lance_compaction(a, advise_deletes(a)), advise_growth(a)]
 ELSE withhold_mirror_commands((a).mirror_of, ARRAY[
     advise_compaction(a), advise_expiry(a), advise_manifests(a), advise_orphans(a), advise_deletes(a), advise_conversion(a),
-    advise_growth(a)]) END;
+    advise_clustering(a), advise_growth(a)]) END;

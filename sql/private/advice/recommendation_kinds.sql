@@ -2,6 +2,8 @@
 -- formats that it applies them to. Both are NULL for a kind that it does not apply.
 CREATE OR REPLACE VIEW recommendation_kinds AS
 SELECT kind, step::integer, formats::text[] FROM (VALUES
+    -- It also applies the deletes of the files that it sorts, and merges the small ones.
+    ('cluster_data', 5, '{iceberg}'),
     ('rewrite_deletes', 10, '{iceberg,lance}'),
     ('compact_small_files', 20, '{iceberg,lance}'),
     ('convert_equality_deletes', 25, '{iceberg}'),

@@ -42,5 +42,9 @@ BEGIN
         RAISE invalid_parameter_value USING MESSAGE = format('%1$s needs its unit: write "%2$sMB", or "%2$sB" for bytes', path[last], word);
     END IF;
     parsed := parse_setting(path[last], word);
+    -- A file whose "all" was applied before there was a kind cluster_data must not turn that on.
+    IF path[last] = 'auto_apply' AND lower(word) = 'all' AND stored -> path::text -> 'parsed' = parsed - 'cluster_data' THEN
+        parsed := parsed - 'cluster_data';
+    END IF;
     RETURN (path, typed_path, export_setting(path[last], parsed), parsed)::config_entry;
 END $$;

@@ -26,7 +26,7 @@ BEGIN
     IF NOT has_work THEN
         UPDATE plans SET state = 'nothing_to_do', expires_at = NULL, finished_at = clock_timestamp() WHERE plan_id = p.plan_id;
         -- If the advice is open and yet there is no work, it is out of date.
-        IF EXISTS (SELECT FROM applicable_advice WHERE table_id = p.table_id AND kind = p.kind) THEN
+        IF NOT p.flags ? 'partition_filter' AND EXISTS (SELECT FROM applicable_advice WHERE table_id = p.table_id AND kind = p.kind) THEN
             PERFORM queue_scans(ARRAY[p.table_id], CASE WHEN p.automatic AND p.groups IS NOT NULL THEN 'auto' ELSE 'deep' END,
                 job.priority, job.request_id);
         END IF;

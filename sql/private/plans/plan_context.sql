@@ -31,6 +31,8 @@ BEGIN
     RETURN jsonb_build_array(jsonb_build_object(
         'uuid', p.uuid, 'location', p.location, 'now', clock_timestamp(), 'automatic', p.automatic,
         'settings', settings, 'owned_folders', owned, 'merges_small_files', p.merges_small_files,
+        'cluster_by', cluster_by_of(settings ->> 'cluster_by', (SELECT clustering FROM findings WHERE table_id = t.table_id)),
+        'rewrite', CASE t.format WHEN 'iceberg' THEN p.flags ELSE '{}' END,
         -- These hazards stand for whatever only a listing shows, such as a nested table or a missing file. On a disk, any
         -- live file may have become a symbolic link to an expiring one, so it is always listed.
         'is_location_plain', p.location NOT LIKE 'file:%' AND p.location = t.location AND EXISTS (
@@ -38,7 +40,8 @@ BEGIN
                 AND num_nonnulls(deep_error, unsafe_reason, spark_hazard) = 0
                 AND deep_scanned_at > days_before(now(), 2 * greatest((settings -> 'deep_scan_days')::float8, 1))),
         'lance', CASE t.format WHEN 'lance' THEN lance_settings(p) END,
-        'spark_command', CASE WHEN t.format = 'iceberg' AND p.kind IN ('compact_small_files', 'rewrite_deletes', 'convert_equality_deletes', 'rewrite_manifests')
+        'spark_command', CASE WHEN t.format = 'iceberg' AND p.flags = '{}' -- The command knows nothing of a filter.
+                AND p.kind IN ('cluster_data', 'compact_small_files', 'rewrite_deletes', 'convert_equality_deletes', 'rewrite_manifests')
             THEN spark_rewrite_command(t.table_id, replace(p.kind, 'convert_equality_deletes', 'rewrite_deletes')) END,
         'trash', choose_trash(p, t.format, (settings -> 'trash_days')::float8),
         'undoes', CASE WHEN p.undoes_plan_id IS NOT NULL THEN

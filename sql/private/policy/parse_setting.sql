@@ -37,6 +37,9 @@ BEGIN
         n := parse_quantity('price', regexp_replace(word, '^([$€£¥]|usd|eur|gbp) ?| ?([$€£¥]|usd|eur|gbp)?( ?(/|per) ?ti?b)?( ?(/|per|a) ?mo(nth)?)?$', '', 'g'));
         IF n BETWEEN def.minimum AND def.maximum THEN RETURN to_jsonb(trim_scale(round(n, 9))); END IF;
         expected := 'none, or the price of a TiB for a month, such as 23.55';
+    ELSIF def.unit = 'columns' THEN
+        IF spell_cluster_by(typed) IS NOT NULL THEN RETURN to_jsonb(spell_cluster_by(typed)); END IF;
+        expected := 'none, or up to eight different columns with no direction, such as customer_id, day or zorder(x, y)';
     ELSIF def.unit = 'folders' THEN
         chosen := ARRAY(SELECT DISTINCT folder_key(f) FROM regexp_split_to_table(btrim(typed, E'[] \t\r\n'), '[,\r\n]') part,
             btrim(part, E'"'' \t') f WHERE lower(f) NOT IN ('', 'none') ORDER BY 1);

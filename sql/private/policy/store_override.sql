@@ -12,6 +12,7 @@ BEGIN
         RAISE invalid_parameter_value USING MESSAGE = format('%s is set on a catalog or the whole deployment, not on %s', name, s.label);
     END IF;
     IF name = 'owned_locations' THEN CALL check_owned_locations(s, new_value); END IF;
+    IF name = 'cluster_by' THEN CALL check_cluster_by(s, new_value #>> '{}'); END IF;
 
     CALL lock_policy(to_edit => true);
     old_schedule := deployment_setting('schedule');
@@ -22,6 +23,11 @@ BEGIN
         WHERE setting = name AND (prefix = s.prefix OR table_id = s.table_id);
         INSERT INTO overrides (catalog_id, table_id, prefix, setting, value, set_by)
         SELECT s.catalog_id, s.table_id, s.prefix, name, new_value, acting_user() WHERE NOT FOUND;
+    END IF;
+    IF name = 'cluster_by' THEN
+        -- A name that is set again means the column that has it now, and no longer one that was renamed.
+        UPDATE findings SET clustering = NULL
+        WHERE table_id = s.table_id AND clustering -> 'setting' = new_value AND lower(clustering ->> 'key') <> lower(new_value #>> '{}');
     END IF;
     IF deployment_setting('schedule') <> old_schedule THEN
         UPDATE deployment SET ticked_at = now(); -- A new schedule starts with no missed ticks.

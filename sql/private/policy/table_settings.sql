@@ -29,5 +29,7 @@ SELECT t.table_id, r.settings, r.from_properties,
     (settings -> 'keep_flink_checkpoints')::boolean AS keep_flink_checkpoints,
     make_interval(secs => (settings -> 'auto_apply_interval')::float8) AS auto_apply_interval,
     make_interval(secs => nullif(settings ->> 'watch_interval', 'off')::float8) AS watch_interval,
-    nullif(settings ->> 'storage_price', 'none')::float8 AS storage_price
+    nullif(settings ->> 'storage_price', 'none')::float8 AS storage_price,
+    CASE t.format WHEN 'iceberg' THEN settings ->> 'cluster_by' ELSE 'none' END AS cluster_by,
+    (settings -> 'cluster_gain_warn')::float8 AS cluster_gain_warn
 FROM tables t, settings_in_force(t.prefixes, t.table_id, t.properties) r;

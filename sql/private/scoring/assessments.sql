@@ -22,10 +22,11 @@ FROM (
         s.snapshot_retention_days, s.snapshot_min_keep, s.snapshot_grace_days, s.manifest_ratio_warn,
         s.manifest_ratio_bad, s.orphan_ratio_warn, s.orphan_ratio_bad, s.deleted_ratio_warn, s.deleted_ratio_bad,
         s.growth_factor_warn, s.growth_window_days, s.growth_min_bytes, s.watch_interval, s.storage_price, s.settings -> 'auto_apply' AS auto_apply,
-        f.files_with_deletes, f.format_version,
+        f.files_with_deletes, f.format_version, f.clustering, s.cluster_by, s.cluster_gain_warn,
         CASE WHEN f.deep_error IS NULL AND (f.orphan_min_age_days <> s.orphan_min_age_days
                 OR f.owned_folders <> owned_folders(t.table_id, t.location, s.settings -> 'owned_locations')) THEN 'deep'
             WHEN (f.target_file_bytes, f.min_input_files) <> (s.target_file_bytes, s.min_input_files)
+                OR coalesce(f.clustering ->> 'setting', 'none') <> s.cluster_by
                 OR f.compaction_fragment_cap <> s.compaction_fragment_cap THEN 'auto'
         END AS rescan_tier,
         f.retention_error, f.engine_ref_expiry_at, s.stream_idle_days, s.keep_flink_checkpoints,

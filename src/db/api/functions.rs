@@ -6,6 +6,7 @@ use serde::Serialize;
 use sqlx::FromRow;
 
 use crate::db::{Db, Param, jsonb};
+use crate::record::plan::RewriteOptions;
 use crate::record::{CatalogConfig, PlanKind, Tier};
 use crate::units;
 
@@ -27,6 +28,7 @@ pub enum Function {
     PlanRemoval,
     PlanRepair,
     PlanRestore,
+    PlanRewrite,
     PlanRollback,
     RemoveCatalog,
     Reopen,
@@ -114,6 +116,7 @@ pub struct PlanRequest<'a, F> {
     pub skipped_tables: &'a [i64],
     /// Lance settings for these plans alone.
     pub lance_flags: &'a F,
+    pub rewrite: &'a RewriteOptions,
     /// A repair's remedy, as it was typed.
     pub remedy: Option<&'a str>,
 }
@@ -264,15 +267,21 @@ impl Db {
         self.scalar("SELECT ARRAY(SELECT icepatrol.plan_maintenance($1, $2))", &[&target, &owned(kind)]).await
     }
 
+    pub async fn plan_rewrite(&self, target: &str, kind: &str, options: &RewriteOptions) -> Result<Vec<i64>> {
+        let RewriteOptions { partition_filter, split_large_files, move_old_specs } = options;
+        let sql = "SELECT ARRAY(SELECT icepatrol.plan_rewrite($1, $2, $3, $4, $5))";
+        self.scalar(sql, &[&target, &kind, partition_filter, split_large_files, move_old_specs]).await
+    }
+
     /// Queues plans, and returns the request's id and theirs. There is no request if nothing needs a plan.
     pub async fn request_plans(&self, request: &PlanRequest<'_, impl Serialize>) -> Result<(Option<i64>, Vec<i64>)> {
         if let Some(remedy) = request.remedy {
             return self.request_repairs(request.target, request.kind, remedy).await;
         }
         let sql = "SELECT min(request_id), coalesce(array_agg(plan_id), '{}')
-            FROM icepatrol_private.request_plans($1, $2, $3, $4, jsonb_strip_nulls($5))";
-        let (kind, flags) = (owned(request.kind), jsonb(request.lance_flags)?);
-        self.one(sql, &[&request.target, &kind, &request.only_advised, &request.skipped_tables, &flags]).await
+            FROM icepatrol_private.request_plans($1, $2, $3, $4, jsonb_strip_nulls($5), false, $6)";
+        let (kind, flags, options) = (owned(request.kind), jsonb(request.lance_flags)?, jsonb(request.rewrite)?);
+        self.one(sql, &[&request.target, &kind, &request.only_advised, &request.skipped_tables, &flags, &options]).await
     }
 
     pub async fn apply_plan(&self, plan_id: i64, force: bool) -> Result<()> {

@@ -4,6 +4,7 @@
 pub mod abandoned;
 pub mod access;
 pub mod checks;
+pub mod clustering;
 pub mod config;
 pub mod functions;
 pub mod plans;

@@ -10,6 +10,7 @@ use sqlx::types::Json;
 
 use super::queue::{Attempt, Queue, call};
 use crate::db::jsonb;
+use crate::record::clustering::ClusterBy;
 use crate::record::sample::{Description, ExternalReferences, Sample, ScanSettings};
 use crate::record::{ForeignTables, Format, required};
 
@@ -59,6 +60,8 @@ pub struct ScanInstructions {
     pub overlapping_locations: Vec<String>,
     /// The folders of `owned_locations`, which count as part of the location.
     pub owned_folders: Vec<String>,
+    #[serde(deserialize_with = "required")]
+    pub cluster_by: Option<ClusterBy>,
     /// For a quick scan, the total that the last scan cached.
     #[serde(deserialize_with = "required")]
     pub cached_total: Option<String>,

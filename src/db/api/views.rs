@@ -383,6 +383,9 @@ pub struct Plan {
     pub restored_bytes: Option<i64>,
     pub undoes_plan_id: Option<i64>,
     pub abandoned_location: Option<String>,
+    pub partition_filter: Option<String>,
+    pub split_large_files: bool,
+    pub move_old_specs: bool,
 }
 
 impl Plan {

@@ -17,7 +17,7 @@ refinery::embed_migrations!("migrations");
 /// The schema's revision: the number of lines in `sql/revisions.txt`, to which every change adds one.
 const REVISION: i32 = definitions::revision();
 /// The oldest revision whose workers can still run against this schema. Raise it only when they cannot.
-const COMPATIBLE_FROM: i32 = 4;
+const COMPATIBLE_FROM: i32 = 5;
 /// How long to keep trying while readers hold the views that must be replaced.
 const MAX_WAIT: Duration = Duration::from_secs(600);
 

@@ -25,6 +25,7 @@ pub fn operation(kind: PlanKind) -> Result<&'static dyn Operation> {
         PlanKind::CleanupOrphans => Ok(&orphans::CleanupOrphans),
         PlanKind::ExpireSnapshots => Ok(&expiry::ExpireSnapshots),
         PlanKind::CompactSmallFiles => Ok(&Rewrite::SmallFiles),
+        PlanKind::ClusterData => Ok(&Rewrite::Cluster),
         PlanKind::RewriteDeletes => Ok(&Rewrite::Deletes),
         PlanKind::ConvertEqualityDeletes => Ok(&Rewrite::Conversion),
         PlanKind::RewriteManifests => Ok(&Rewrite::Manifests),

@@ -9,7 +9,7 @@ use ::iceberg::io::FileIO;
 use ::iceberg::spec::{
     DataContentType as Content, DataFile, DataFileBuilder, DataFileFormat, Datum, FormatVersion, Literal, Manifest,
     ManifestFile, ManifestList, ManifestListWriter, ManifestWriterBuilder, NestedField, PartitionSpec, PrimitiveType,
-    Schema, Struct, Transform, Type,
+    Schema, Struct, Transform, Type, UnboundPartitionField,
 };
 use duckdb::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
 use duckdb::arrow::datatypes::Int64Type;
@@ -26,6 +26,8 @@ const PATH_FIELD: i32 = 2_147_483_546;
 /// The spec that puts a row in the partition `id % 2`, and the one without partitions.
 const BY_PARITY: i32 = 0;
 const FLAT: i32 = 1;
+/// The spec that rewrites may move files to. It puts a row in the partition `id / 1000`.
+pub const MOVED: i32 = 2;
 
 /// A row's id and value.
 type Row = (i64, i64);
@@ -42,7 +44,14 @@ pub struct Rows {
 pub struct LiveEntry {
     pub file: DataFile,
     sequence: i64,
-    manifest: ManifestFile,
+    pub manifest: ManifestFile,
+}
+
+impl LiveEntry {
+    fn is_in_partition_of(&self, other: &LiveEntry) -> bool {
+        self.manifest.partition_spec_id == other.manifest.partition_spec_id
+            && self.file.partition() == other.file.partition()
+    }
 }
 
 fn schema(fields: &[(i32, &str, PrimitiveType)]) -> Arc<Schema> {
@@ -56,9 +65,22 @@ fn table_schema() -> Arc<Schema> {
 
 fn spec(id: i32) -> PartitionSpec {
     let spec = PartitionSpec::builder(table_schema()).with_spec_id(id);
-    if id == FLAT { spec } else { spec.add_partition_field("parity", "parity", Transform::Identity).unwrap() }
-        .build()
-        .unwrap()
+    let field = |source_id, field_id, name: &str, transform| UnboundPartitionField {
+        source_id,
+        field_id: Some(field_id),
+        name: name.into(),
+        transform,
+    };
+    let fields = match id {
+        FLAT => None,
+        MOVED => Some(field(1, 1001, "thousand", Transform::Truncate(1000))),
+        _ => Some(field(3, 1000, "parity", Transform::Identity)),
+    };
+    spec.add_unbound_fields(fields).unwrap().build().unwrap()
+}
+
+fn partition_of(spec_id: i32, id: i64) -> Struct {
+    Struct::from_iter([Some(Literal::long(if spec_id == MOVED { id / 1000 * 1000 } else { id % 2 }))])
 }
 
 fn longs(values: impl IntoIterator<Item = i64>) -> ArrayRef {
@@ -78,7 +100,8 @@ impl Rows {
     pub fn begin(writer: &mut Writer) -> Rows {
         let (version, mut metadata) = writer.current();
         metadata["schemas"] = json!([table_schema()]);
-        metadata["partition-specs"] = json!([spec(BY_PARITY), spec(FLAT)]);
+        metadata["partition-specs"] = json!([spec(BY_PARITY), spec(FLAT), spec(MOVED)]);
+        metadata["default-spec-id"] = MOVED.into();
         (metadata["current-schema-id"], metadata["last-sequence-number"]) = (0.into(), 0.into());
         if writer.rng.random_bool(0.5) {
             let field =
@@ -137,8 +160,8 @@ impl Rows {
         let live = head.as_ref().map_or(Vec::new(), |head| self.live(head));
         let mut rows = head.as_ref().map_or(BTreeMap::new(), |head| self.expected[&id_of(head)].clone());
         let parity = writer.rng.random_range(0..2);
-        let partition = Struct::from_iter([Some(Literal::long(parity))]);
-        let files: Vec<&LiveEntry> = data(&live).filter(|it| *it.file.partition() == partition).collect();
+        let chosen = data(&live).choose(&mut writer.rng);
+        let files = Vec::from_iter(data(&live).filter(|it| chosen.is_some_and(|chosen| it.is_in_partition_of(chosen))));
         writer.serial += 1;
         let (id, sequence) = (writer.serial, metadata["last-sequence-number"].as_i64().unwrap() + 1);
         let mut commit = Commit { id, sequence, manifests: list(head.as_ref()), writer };
@@ -154,7 +177,10 @@ impl Rows {
                 live_rows(dropped, &live).into_iter().for_each(|(_, (id, _))| _ = rows.remove(&id));
                 commit.manifests.retain(|listed| *listed != dropped.manifest);
                 let others = live.iter().filter(|it| it.manifest == dropped.manifest && it.file != dropped.file);
-                commit.manifest(BY_PARITY, others.map(|it| (it.file.clone(), Some(it.sequence))).collect());
+                commit.manifest(
+                    dropped.manifest.partition_spec_id,
+                    others.map(|it| (it.file.clone(), Some(it.sequence))).collect(),
+                );
             }
             2..=4 if !files.is_empty() => {
                 let count = commit.writer.rng.random_range(1..3);
@@ -174,19 +200,30 @@ impl Rows {
                     commit.parquet(&shape, vec![paths, longs(deleted.iter().map(|(_, position)| *position))]);
                 let bound = |(path, _): &(&str, i64)| HashMap::from([(PATH_FIELD, Datum::string(path))]);
                 file.lower_bounds(bound(&deleted[0])).upper_bounds(bound(&deleted[deleted.len() - 1]));
-                commit.add(BY_PARITY, file.content(Content::PositionDeletes).partition(partition));
+                file.content(Content::PositionDeletes).partition(files[0].file.partition().clone());
+                commit.add(files[0].manifest.partition_spec_id, &mut file);
             }
             action @ 5..=7 if !rows.is_empty() => {
                 let ids = rows.keys().copied().filter(|id| id % 2 == parity).choose_multiple(&mut commit.writer.rng, 2);
                 let mut file = commit.parquet(&schema(&[(1, "id", PrimitiveType::Long)]), vec![longs(ids.clone())]);
                 with_id_bounds(&mut file, &ids).content(Content::EqualityDeletes).equality_ids(Some(vec![1]));
-                match action {
-                    5 => commit.add(FLAT, file.partition(Struct::empty())),
-                    _ => commit.add(BY_PARITY, file.partition(partition)),
-                }
-                ids.iter().for_each(|id| _ = rows.remove(id));
-                if action == 7 {
-                    rows.extend(commit.append(ids, parity));
+                // A delete in a partition removes only the rows that lie in it, under its own spec.
+                let spec_id =
+                    if action == 5 { FLAT } else { *[BY_PARITY, MOVED].choose(&mut commit.writer.rng).unwrap() };
+                let partition = if spec_id == FLAT {
+                    Struct::empty()
+                } else {
+                    partition_of(spec_id, ids.first().copied().unwrap_or(0))
+                };
+                let in_scope = |it: &&LiveEntry| {
+                    spec_id == FLAT || (it.manifest.partition_spec_id, it.file.partition()) == (spec_id, &partition)
+                };
+                let reached = data(&live).filter(in_scope).flat_map(|file| live_rows(file, &live));
+                let gone = Vec::from_iter(reached.map(|(_, (id, _))| id).filter(|id| ids.contains(id)));
+                commit.add(spec_id, file.partition(partition));
+                gone.iter().for_each(|id| _ = rows.remove(id));
+                if action == 7 && !gone.is_empty() {
+                    rows.extend(commit.append(gone, parity));
                 }
             }
             _ => {
@@ -230,8 +267,10 @@ fn live_rows(data: &LiveEntry, live: &[LiveEntry]) -> Vec<(i64, Row)> {
     let path = data.file.file_path();
     let mut rows: Vec<(i64, Row)> = (0..).zip(column(path, 0).into_iter().zip(column(path, 1))).collect();
     assert_eq!(rows.len() as u64, data.file.record_count());
-    for LiveEntry { file: delete, sequence, manifest } in live {
-        let is_same_partition = delete.partition() == data.file.partition();
+    let partition = |(_, (id, _)): &(i64, Row)| partition_of(data.manifest.partition_spec_id, *id);
+    assert!(rows.iter().all(|row| partition(row) == *data.file.partition()), "{path} has a row of another partition");
+    for entry @ LiveEntry { file: delete, sequence, manifest } in live {
+        let is_same_partition = entry.is_in_partition_of(data);
         match delete.content_type() {
             Content::PositionDeletes if is_same_partition && *sequence >= data.sequence => {
                 for batch in batches(delete.file_path()) {

@@ -23,9 +23,10 @@ use crate::iceberg::Table;
 use crate::iceberg::change::Change;
 use crate::maintain::{self, OperationContext, PlanStore};
 use crate::record::PlanKind;
+use crate::record::clustering::ClusterBy;
 use crate::record::plan::{
-    CommitLock, FileOutcome, GroupFile, Plan, PlanContext, PlanFile, Progress, Proposal, Settings, TrashEntry,
-    UndonePlan,
+    CommitLock, FileOutcome, GroupFile, Plan, PlanContext, PlanFile, Progress, Proposal, RewriteOptions, Settings,
+    TrashEntry, UndonePlan,
 };
 use crate::record::sample::Description;
 use crate::runtime::Runtime;
@@ -66,6 +67,8 @@ pub struct State {
     /// If set, the writer writes real rows.
     pub rows: Option<Rows>,
     pub settings: Settings,
+    pub cluster_by: Option<ClusterBy>,
+    pub rewrite: RewriteOptions,
     /// The chance at each call that the writer acts, and that the run is killed or a commit's answer is lost.
     pub writes: f64,
     pub faults: f64,
@@ -122,6 +125,8 @@ impl Simulation {
                 rewrite_max_bytes: 1e9,
                 compaction_quiet_period: 0.0,
             },
+            cluster_by: None,
+            rewrite: RewriteOptions::default(),
             writes: if seed % 3 == 2 { 0.3 } else { 0.0 },
             faults: 0.0,
             files: BTreeMap::new(),
@@ -300,6 +305,8 @@ impl PlanStore for Simulation {
             owned_folders: vec![],
             is_location_plain: !self.seed.is_multiple_of(4),
             merges_small_files: self.seed.is_multiple_of(5),
+            cluster_by: state.cluster_by.clone(),
+            rewrite: state.rewrite.clone(),
             lance: None,
             no_delete_reason: None,
             spark_command: None,

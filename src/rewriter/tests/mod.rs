@@ -92,8 +92,11 @@ async fn rewritten_files(
         });
         Input { file: serde_json::from_value(entry).unwrap(), positions: Vec::new() }
     };
-    let bin = Bin { inputs: files.enumerate().map(input).collect(), equality: vec![], sequence: 1, target_bytes };
     let (runtime, layout) = (Runtime::new(128 << 20, folder.path()).unwrap(), Layout::of(&table.metadata).unwrap());
+    let key = crate::iceberg::cluster_key::ClusterKey::of(&layout, None)?.map(Into::into);
+    let (inputs, arrangement) =
+        (files.enumerate().map(input).collect(), super::Arrangement { key, ..Default::default() });
+    let bin = Bin { inputs, equality: vec![], sequence: 1, target_bytes, arrangement };
     let rewritten =
         rewrite(&runtime, &table, &layout.into(), bin, Writes::DataFiles, &CancellationToken::new()).await?;
     let with_content = |output: Entry| (output.clone(), std::fs::read(&output.path).unwrap().into());

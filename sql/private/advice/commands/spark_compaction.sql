@@ -6,6 +6,7 @@ BEGIN
     IF note IS NOT NULL THEN RETURN; END IF;
     -- Without an upper limit, it would split large files as well, those of old specs too.
     command := spark_call(a, 'rewrite_data_files', format(
-        'options => map(''target-file-size-bytes'', ''%s'', ''min-input-files'', ''%s''%s)', a.target_file_bytes,
+        '%soptions => map(''target-file-size-bytes'', ''%s'', ''min-input-files'', ''%s''%s)',
+        CASE WHEN a.cluster_by <> 'none' THEN spark_sort_arguments(a) || ', ' END, a.target_file_bytes,
         a.min_input_files, CASE WHEN a.old_spec_data_files > 0 THEN format(', ''max-file-size-bytes'', ''%s''', 1::bigint << 60) END));
 END $$;

@@ -21,7 +21,8 @@ BEGIN
     r.spark_command := spark.command;
     trino := trino_compaction(a);
     r.trino_command := trino.command;
-    r.rationale := concat_ws(' ', r.rationale, spark.note, trino.note);
+    r.rationale := concat_ws(' ', r.rationale, spark.note, trino.note,
+        CASE WHEN a.cluster_by <> 'none' AND trino.command IS NOT NULL THEN 'The Trino command does not keep to cluster_by.' END);
     r.icepatrol_command := apply_command(a, r.kind);
     RETURN r;
 END $$;

@@ -21,6 +21,8 @@ pub struct BinPacker {
     pub merges: bool,
     /// Whether one aim is fewer deletes.
     pub clears_deletes: bool,
+    /// How many files of the target size a bin should fill.
+    pub bin_outputs: i64,
 }
 
 pub fn bytes_of(files: &[Candidate]) -> i64 {
@@ -52,6 +54,10 @@ pub fn bins_of(inputs: &[GroupFile]) -> impl Iterator<Item = &[GroupFile]> {
 }
 
 impl BinPacker {
+    pub fn new(target_bytes: i64, merges: bool, clears_deletes: bool) -> BinPacker {
+        BinPacker { target_bytes, merges, clears_deletes, bin_outputs: 2 }
+    }
+
     /// Returns the most output files that so many input bytes give.
     pub fn outputs(self, bytes: i64) -> i64 {
         (bytes - 1).max(0) / self.target_bytes + 1
@@ -69,13 +75,17 @@ impl BinPacker {
         BinPacker { target_bytes: (self.target_bytes as f64 / (1.0 - share.clamp(0.0, 0.9))) as i64, ..self }
     }
 
-    /// Cuts one partition's files, in their order, where a bin nearly fills two or more files of the target size.
+    /// Cuts one partition's files, in their order, where a bin nearly fills `bin_outputs` or more files.
     pub fn cut(self, files: Vec<Candidate>) -> Vec<Vec<Candidate>> {
         let (mut bins, mut open, mut bytes) = (Vec::<Vec<Candidate>>::new(), Vec::new(), 0i64);
         for file in files {
             let (outputs, more) = (self.outputs(bytes), bytes.saturating_add(file.bytes));
             let is_full = bytes as f64 >= 0.9 * outputs as f64 * self.target_bytes as f64;
-            if outputs >= 2 && self.outputs(more) > outputs && (is_full || !self.merges) && self.gain(&open) > 0 {
+            if outputs >= self.bin_outputs
+                && self.outputs(more) > outputs
+                && (is_full || !self.merges)
+                && self.gain(&open) > 0
+            {
                 bins.push(std::mem::take(&mut open));
                 bytes = 0;
             }
@@ -134,7 +144,7 @@ mod tests {
 
     use super::*;
 
-    const MERGING: BinPacker = BinPacker { target_bytes: 1000, merges: true, clears_deletes: false };
+    const MERGING: BinPacker = BinPacker { target_bytes: 1000, merges: true, clears_deletes: false, bin_outputs: 2 };
 
     fn files(sizes: impl IntoIterator<Item = i64>) -> Vec<Candidate> {
         sizes

@@ -10,6 +10,7 @@ use anyhow::Result;
 use super::bin_pack::{BinPacker, Candidate, planned_files};
 use super::candidates::by_partition;
 use super::delete_index::DeleteIndex;
+use super::request::{describe_filter, filter_of};
 use super::snapshot_files::SnapshotReader;
 use super::{Details, StartingTable};
 use crate::fault::Mark;
@@ -23,6 +24,7 @@ use crate::units;
 const BIN_ROWS: i64 = 8_000_000;
 
 pub async fn propose(op: &OperationContext<'_>, context: &PlanContext, start: &StartingTable) -> Result<Proposal> {
+    let filter = filter_of(context, start)?;
     let has_equality = |file: &Entry, deletes: &DeleteIndex| deletes.has_equality(file);
     let mut snapshots = SnapshotReader::new(op.runtime.reader(), start, Arc::new(has_equality));
     snapshots.drops_dangling = true;
@@ -31,7 +33,9 @@ pub async fn propose(op: &OperationContext<'_>, context: &PlanContext, start: &S
     let (deletes, mut partitions) = (&snapshot.deletes, by_partition(snapshot.data_files()));
     let is_due =
         |file: &Arc<Entry>| deletes.has_equality(file) || !deletes.input(file).is_ok_and(|it| it.positions.len() <= 1);
-    partitions.retain(|_, files| files.iter().any(|file| is_due(file)));
+    partitions.retain(|partition, files| {
+        filter.as_ref().is_none_or(|filter| filter.matches(partition)) && files.iter().any(|file| is_due(file))
+    });
     // A shared delete file is dropped only once none of its data files needs it.
     for files in partitions.values_mut() {
         files.retain(|file| is_due(file) || deletes.input(file).is_ok_and(|input| input.shares_deletes()));
@@ -43,11 +47,7 @@ pub async fn propose(op: &OperationContext<'_>, context: &PlanContext, start: &S
 
     let candidates = |files: Vec<&Arc<Entry>>| files.into_iter().map(|file| snapshot.candidate(start, file)).collect();
     let partitions: Vec<Vec<Candidate>> = partitions.into_values().map(candidates).collect();
-    let packer = BinPacker {
-        target_bytes: (context.settings.target_file_bytes as i64).max(1),
-        merges: false,
-        clears_deletes: true,
-    };
+    let packer = BinPacker::new((context.settings.target_file_bytes as i64).max(1), false, true);
     let groups = if deletes.has_global_equality() { vec![1; partitions.len()] } else { packer.groups(&partitions) };
     let bins = partitions.into_iter().zip(groups).flat_map(|(files, group)| cut(files).map(move |bin| (bin, group)));
     let (bins, groups): (Vec<_>, Vec<_>) = bins.unzip();
@@ -63,7 +63,8 @@ pub async fn propose(op: &OperationContext<'_>, context: &PlanContext, start: &S
     });
     let work: Vec<String> = converting.into_iter().chain(snapshot.describe_dangling()).collect();
     let (has_work, none) = (!work.is_empty(), "It has no equality deletes, and no data file has several delete files.");
-    let summary = if has_work { Vec::from_iter(work.into_iter().chain(left_out)).join(" ") } else { none.into() };
+    let sentences = if has_work { Vec::from_iter(work.into_iter().chain(left_out)) } else { vec![none.into()] };
+    let summary = Vec::from_iter(sentences.into_iter().chain(describe_filter(context))).join(" ");
     Ok(Proposal { has_work, summary, ..proposal })
 }
 

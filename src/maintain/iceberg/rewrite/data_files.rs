@@ -61,7 +61,8 @@ impl<'a> DataFileRewrite<'a> {
         for bin in &mut self.bins {
             // An error comes up again, and is reported, when the bin is rewritten anew.
             let Ok(Some((_, now))) = live.bin(&bin.planned) else { continue };
-            if !is_unchanged(&bin.rewritten.read, &now, layout) {
+            let read = &bin.rewritten.read;
+            if !is_unchanged(read, &now, layout) || live.has_later_partition_delete(read, &bin.replacement.added) {
                 continue;
             }
             let position_ids: Vec<_> = now.inputs.iter().map(Input::position_ids).collect();

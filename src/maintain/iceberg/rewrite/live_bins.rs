@@ -35,27 +35,45 @@ impl<'a> LiveBins<'a> {
     /// Returns the planned files that are still live and worth rewriting, and the same as a bin with its deletes.
     pub fn bin(&self, files: &[GroupFile]) -> Result<Option<(Vec<GroupFile>, Bin)>> {
         let (FileGroup { kind, details, .. }, deletes) = (self.group, &self.snapshot.deletes);
-        let (mut kept, mut inputs, mut any_deletes) = (Vec::new(), Vec::<Input>::new(), false);
+        let merges = matches!(kind, Rewrite::SmallFiles | Rewrite::Cluster) || details.merges_small_files;
+        // A file is due if it is worth rewriting even alone.
+        let (mut kept, mut inputs, mut any_is_due) = (Vec::new(), Vec::<Input>::new(), false);
         for planned in files {
             let Some(entries) = self.entries.get(&planned.path) else { continue };
             ensure!(entries.len() == 1, "{} is in the table twice", entries[0].path);
             let input = deletes.input(entries[0])?;
             let has_deletes = !input.positions.is_empty() || deletes.has_equality(&input.file);
             let is_same_partition = inputs.first().is_none_or(|first| first.file.partition == input.file.partition);
-            if is_same_partition && (has_deletes || *kind == Rewrite::SmallFiles || details.merges_small_files) {
-                any_deletes |= has_deletes;
+            let is_due = details.moves_or_splits(&input.file)
+                || match kind {
+                    Rewrite::SmallFiles => false,
+                    Rewrite::Cluster => details.is_large(&input.file),
+                    _ => has_deletes,
+                };
+            if is_same_partition && (is_due || merges) {
+                any_is_due |= is_due;
                 kept.push(planned.clone());
                 inputs.push(input);
             }
         }
-        let enough = if any_deletes && *kind != Rewrite::SmallFiles { 1 } else { 2 };
+        let Some(first) = inputs.first() else { return Ok(None) };
+        let (arrangement, enough) = (self.group.arrangement(&first.file)?, if any_is_due { 1 } else { 2 });
         let equality = deletes.equality_of(&Vec::from_iter(inputs.iter().map(|input| &*input.file)));
-        let bin = Bin { inputs, equality, sequence: self.snapshot.sequence, target_bytes: details.target_bytes };
+        let bin =
+            Bin { inputs, equality, sequence: self.snapshot.sequence, target_bytes: details.target_bytes, arrangement };
         // The outputs take the snapshot's sequence number, so the wrong deletes would apply to them.
         for entry in bin.inputs.iter().map(|input| &input.file).chain(&bin.equality) {
             ensure!(entry.sequence <= bin.sequence, "{} has a higher sequence number than its snapshot", entry.path);
         }
         Ok((kept.len() >= enough).then_some((kept, bin)))
+    }
+
+    /// Whether a bin was moved to other partitions, and one of them, or its own, has since had an equality delete. That
+    /// would apply to the rows on one side of the move only.
+    pub fn has_later_partition_delete(&self, read: &Bin, outputs: &[Entry]) -> bool {
+        let mut partitions = outputs.iter().chain(read.inputs.iter().map(|it| &*it.file)).map(|file| &file.partition);
+        read.arrangement.new_spec.is_some()
+            && partitions.any(|partition| !self.snapshot.deletes.equality(partition, read.sequence)[0].is_empty())
     }
 }
 

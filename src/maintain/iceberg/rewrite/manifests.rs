@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 use ::iceberg::spec::ManifestFile;
 use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
-use duckdb::arrow::array::BinaryArray;
 use futures::TryStreamExt;
 
 use super::attempt::{PendingSnapshot, RewriteAttempt};
@@ -87,15 +86,14 @@ impl<'a> ManifestRewrite<'a> {
                     let key = [entry.partition.sort_key(&spec)?, entry.sequence.to_be_bytes().into()].concat();
                     pairs.push((key, postcard::to_allocvec(entry)?));
                 }
-                let keys = BinaryArray::from_iter_values(pairs.iter().map(|(key, _)| key));
-                sorter.push(keys, BinaryArray::from_iter_values(pairs.iter().map(|(_, payload)| payload))).await?;
+                sorter.push(pairs.iter().map(as_slices)).await?;
                 read += pairs.len() as i64;
             }
         }
         let mut writer = RollingManifestWriter::new(start, kind, snapshot_id, *target_bytes, &mut self.written);
-        let (mut sorted, mut written) = (sorter.finish(), 0);
-        while let Some(payloads) = sorted.next().await? {
-            for payload in payloads.iter().flatten() {
+        let (mut sorted, mut written) = (sorter.finish().await?, 0);
+        while let Some(chunk) = sorted.next().await? {
+            for payload in chunk.payloads.iter().flatten() {
                 writer.add(Status::Existing, &postcard::from_bytes::<Entry>(payload)?).await?;
                 written += 1;
             }
@@ -173,4 +171,8 @@ impl RewriteAttempt for ManifestRewrite<'_> {
     fn written(&self) -> Vec<String> {
         self.written.clone()
     }
+}
+
+fn as_slices((key, payload): &(Vec<u8>, Vec<u8>)) -> (&[u8], &[u8]) {
+    (key, payload)
 }

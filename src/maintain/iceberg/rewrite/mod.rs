@@ -1,5 +1,5 @@
-//! `compact_small_files`, `rewrite_deletes`, `convert_equality_deletes` and `rewrite_manifests`: the same rows in
-//! better files.
+//! `compact_small_files`, `cluster_data`, `rewrite_deletes`, `convert_equality_deletes` and `rewrite_manifests`: the same
+//! rows in better files.
 //!
 //! A plan packs its input files into bins, each rewritten as a unit, and its bins into groups. A group is one job and,
 //! without conflicts, one snapshot. Nothing here deletes a file that the table has ever referenced.
@@ -7,6 +7,7 @@
 mod attempt;
 mod bin_pack;
 mod candidates;
+mod cluster_plan;
 mod conversion_plan;
 mod data_files;
 mod data_plan;
@@ -15,6 +16,7 @@ mod live_bins;
 pub mod manifest_io;
 mod manifests;
 pub mod new_snapshot;
+mod request;
 mod snapshot_files;
 pub mod summary;
 mod tiers;
@@ -30,10 +32,13 @@ use self::attempt::RewriteAttempt;
 pub use self::snapshot_files::planned_path;
 use crate::fault::{Mark, Permanent, Refused, is_caused_by, is_permanent, refuse_for};
 use crate::iceberg::Table;
+use crate::iceberg::cluster_key::ClusterKey;
+use crate::iceberg::entry::Entry;
 use crate::iceberg::layout::Layout;
 use crate::maintain::{Operation, OperationContext};
+use crate::record::clustering::ClusterBy;
 use crate::record::plan::{GroupFile, Outcome, Plan, PlanContext, Proposal};
-use crate::rewriter::Writes;
+use crate::rewriter::{Arrangement, Writes};
 use crate::storage;
 
 /// How often files are rewritten again because a writer changed them meanwhile.
@@ -44,27 +49,56 @@ const FAILURES_SHOWN: usize = 5;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rewrite {
     SmallFiles,
+    Cluster,
     Deletes,
     Conversion,
     Manifests,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Details {
     engine: Engine,
     target_bytes: i64,
     /// A rewrite of deletes also has small files without any among its inputs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     merges_small_files: bool,
+    /// The setting when the plan was made, with its columns' field ids.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cluster_by: Option<ClusterBy>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    splits_large_files: bool,
+    /// The spec that the files of any other are moved to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    new_spec_id: Option<i32>,
 }
 
 impl Details {
     fn new(target_bytes: i64) -> Details {
-        Details { engine: Engine::Icepatrol, target_bytes, merges_small_files: false }
+        Details {
+            engine: Engine::Icepatrol,
+            target_bytes,
+            merges_small_files: false,
+            cluster_by: None,
+            splits_large_files: false,
+            new_spec_id: None,
+        }
+    }
+
+    fn moves(&self, file: &Entry) -> bool {
+        self.new_spec_id.is_some_and(|id| id != file.partition.spec_id)
+    }
+
+    /// Whether a file is over 180% of the target size, from which Spark splits one too.
+    fn is_large(&self, file: &Entry) -> bool {
+        i128::from(file.file_bytes) * 5 > i128::from(self.target_bytes) * 9 && file.records > 1
+    }
+
+    fn moves_or_splits(&self, file: &Entry) -> bool {
+        self.moves(file) || self.splits_large_files && self.is_large(file)
     }
 
     /// Stores a plan's input files, and returns its proposal without a summary.
-    async fn store_plan(self, op: &OperationContext<'_>, inputs: &[GroupFile]) -> Result<Proposal> {
+    async fn store_plan(&self, op: &OperationContext<'_>, inputs: &[GroupFile]) -> Result<Proposal> {
         for page in inputs.chunks(5000) {
             op.store.add_inputs(page).await?;
         }
@@ -119,6 +153,22 @@ struct FileGroup {
     details: Details,
 }
 
+impl FileGroup {
+    /// Returns how the rows of a bin that begins with `first` are to be written.
+    fn arrangement(&self, first: &Entry) -> Result<Arrangement> {
+        let (layout, Details { cluster_by, new_spec_id, .. }) = (&self.start.layout, &self.details);
+        let key = match self.kind {
+            Rewrite::Cluster => Some(cluster_plan::required_key(layout, cluster_by.as_ref())?),
+            Rewrite::SmallFiles | Rewrite::Deletes => ClusterKey::kept_by_rewrites(layout, cluster_by.as_ref())?,
+            Rewrite::Conversion | Rewrite::Manifests => None,
+        };
+        let new_spec = new_spec_id.filter(|_| self.details.moves(first)).map(|id| layout.spec(id)).transpose()?;
+        let has_even_files =
+            new_spec.is_none() && (self.kind == Rewrite::Cluster || self.details.moves_or_splits(first));
+        Ok(Arrangement { key: key.map(Arc::new), new_spec, has_even_files })
+    }
+}
+
 #[async_trait]
 impl Operation for Rewrite {
     async fn plan(&self, op: &OperationContext<'_>, automatic: bool) -> Result<Proposal> {
@@ -128,6 +178,7 @@ impl Operation for Rewrite {
             match self {
                 Rewrite::Manifests => manifests::propose(op, &StartingTable::of(&table)?).await,
                 Rewrite::Conversion => conversion_plan::propose(op, &context, &StartingTable::of(&table)?).await,
+                Rewrite::Cluster => cluster_plan::propose(op, &context, &StartingTable::of(&table)?, automatic).await,
                 _ => data_plan::propose(op, &context, &StartingTable::of(&table)?, *self, automatic).await,
             }
         };
@@ -174,7 +225,7 @@ impl Rewrite {
     ) -> Result<()> {
         let mut failures = Vec::new();
         for _ in 0..=MAX_REWRITE_RETRIES {
-            let group = FileGroup { start: StartingTable::of(&table)?, inputs, kind: self, details: *details };
+            let group = FileGroup { start: StartingTable::of(&table)?, inputs, kind: self, details: details.clone() };
             let mut rewrite: Box<dyn RewriteAttempt> = match self {
                 Rewrite::Manifests => Box::new(manifests::ManifestRewrite::new(op, group)),
                 _ => Box::new(data_files::DataFileRewrite::new(op, group, drops_dangling)),

@@ -38,6 +38,8 @@ pub struct SnapshotReader {
     pub drops_dangling: bool,
     /// The snapshots whose partitions [`SnapshotFiles::activity`] reports.
     pub recent: Arc<HashMap<i64, Activity>>,
+    /// The fields whose ranges each data file gets, besides those on which equality deletes match.
+    pub range_ids: Vec<i32>,
     /// The deletes of the first snapshot read. Only those may be dropped: the cache keeps only the entries they affect.
     first: Option<(Arc<DeleteIndex>, Arc<HashSet<EntryId>>)>,
     manifest_cache: HashMap<ManifestFile, Arc<ManifestEntries>>,
@@ -88,6 +90,7 @@ impl SnapshotReader {
             selected,
             drops_dangling: false,
             recent: Arc::default(),
+            range_ids: Vec::new(),
             first: None,
             manifest_cache: HashMap::new(),
             targets: HashMap::new(),
@@ -132,7 +135,9 @@ impl SnapshotReader {
         list: &[&ManifestFile],
         deletes: Option<Arc<DeleteIndex>>,
     ) -> Result<()> {
-        let (mut reads, key_ids) = (Vec::new(), deletes.as_ref().map(|deletes| deletes.key_ids()).unwrap_or_default());
+        let mut reads = Vec::new();
+        let key_ids =
+            [deletes.as_ref().map(|deletes| deletes.key_ids()).unwrap_or_default(), self.range_ids.clone()].concat();
         for listed in list.iter().filter(|listed| !self.manifest_cache.contains_key(**listed)) {
             let (reader, table, listed) = (self.reader.clone(), table.clone(), (*listed).clone());
             let (layout, selected, recent) = (self.start.layout.clone(), self.selected.clone(), self.recent.clone());

@@ -1,0 +1,16 @@
+-- Adds what a scan measures of a table's clustering, and the kind of plan that improves it.
+
+ALTER TABLE plans
+    DROP CONSTRAINT plans_kind_check,
+    ADD CONSTRAINT plans_kind_check CHECK (kind IN (
+        'rewrite_deletes', 'compact_small_files', 'convert_equality_deletes', 'rewrite_manifests', 'expire_snapshots',
+        'cleanup_orphans', 'fold_indexes', 'repair_table', 'restore_files', 'purge_trash', 'rollback_rewrite',
+        'remove_location', 'cluster_data'));
+
+ALTER TABLE findings
+    -- The type of each column, by its name. NULL for a Lance dataset, and until the next scan.
+    ADD COLUMN column_types jsonb,
+    -- `ClusteringFacts` in src/record/clustering.rs; NULL for a table with no key.
+    ADD COLUMN clustering jsonb,
+    -- The `ranges` of the last scan that found files to sort, once a later one has found none.
+    ADD COLUMN ranges_before jsonb;

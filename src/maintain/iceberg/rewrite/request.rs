@@ -1,0 +1,206 @@
+//! What any plan of a data rewrite honours besides its kind: the table's key, a filter on partitions, and the requests to
+//! split large files and to move those of old specs.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::Result;
+
+use super::bin_pack::{BinPacker, Candidate, bytes_of, total_bytes};
+use super::candidates::{Partitions, by_partition};
+use super::snapshot_files::{Activity, FileFilter, SnapshotFiles, SnapshotReader, planned_path};
+use super::{Details, StartingTable};
+use crate::fault::{Mark, refuse_for};
+use crate::iceberg::Table;
+use crate::iceberg::cluster_key::ClusterKey;
+use crate::iceberg::entry::Entry;
+use crate::iceberg::partition::default_spec_id;
+use crate::iceberg::partition_filter::PartitionFilter;
+use crate::iceberg::streaming::is_sinks_upsert;
+use crate::iceberg::writers::{self, HOUR_MS};
+use crate::maintain::OperationContext;
+use crate::record::clustering::ClusterBy;
+use crate::record::plan::PlanContext;
+use crate::rewriter::{self, Writes};
+use crate::units;
+
+/// The most inputs that one plan has. The next plan takes the rest.
+pub const MAX_INPUTS: usize = 200_000;
+/// How many files of the target size a bin that is moved may fill. Each bin writes its own file in each new partition.
+const MOVED_BIN_OUTPUTS: i64 = 32;
+
+pub struct Request<'a> {
+    pub start: &'a StartingTable,
+    pub context: &'a PlanContext,
+    pub details: Details,
+    pub key: Option<ClusterKey>,
+    pub max_bytes: i64,
+    pub max_files: usize,
+    is_automatic: bool,
+    filter: Option<Arc<PartitionFilter>>,
+}
+
+/// Parses a plan's filter, if it has one.
+pub fn filter_of(context: &PlanContext, start: &StartingTable) -> Result<Option<Arc<PartitionFilter>>> {
+    let parse = |text: &String| PartitionFilter::parse(text, &start.layout).map(Arc::new);
+    context.rewrite.partition_filter.as_ref().map(parse).transpose().permanent()
+}
+
+/// Returns a plan's sentence on its filter, if it has one.
+pub fn describe_filter(context: &PlanContext) -> Option<String> {
+    context.rewrite.partition_filter.as_ref().map(|text| format!("Only the partitions where {text} were considered."))
+}
+
+impl<'a> Request<'a> {
+    pub fn new(context: &'a PlanContext, start: &'a StartingTable, is_automatic: bool) -> Result<Request<'a>> {
+        let (settings, options) = (context.settings, &context.rewrite);
+        // Trino may still take a table whose sort order icepatrol cannot follow.
+        let key = ClusterKey::kept_by_rewrites(&start.layout, context.cluster_by.as_ref()).ok().flatten();
+        let field_ids = key.as_ref().filter(|key| key.sort_order_id.is_none()).map(ClusterKey::field_ids);
+        let with_ids = |(setting, ids): (ClusterBy, _)| ClusterBy { field_ids: Some(ids), ..setting };
+        let details = Details {
+            cluster_by: context.cluster_by.clone().zip(field_ids).map(with_ids),
+            splits_large_files: options.split_large_files,
+            new_spec_id: options.move_old_specs.then(|| default_spec_id(&start.table.metadata) as i32),
+            ..Details::new((settings.target_file_bytes as i64).max(1))
+        };
+        let max_files = if is_automatic { MAX_INPUTS.min(settings.auto_apply_max_files as usize) } else { MAX_INPUTS };
+        let (max_bytes, filter) = (settings.rewrite_max_bytes as i64, filter_of(context, start)?);
+        Ok(Request { start, context, details, key, max_bytes, max_files, is_automatic, filter })
+    }
+
+    /// Whether a file is one that the plan's own kind may take.
+    pub fn leaves_to_kind(&self, file: &Entry) -> bool {
+        self.filter.as_ref().is_none_or(|filter| filter.matches(&file.partition)) && !self.details.moves(file)
+    }
+
+    /// Reads the current snapshot, and selects the files that are `wanted` or that are to be split or moved.
+    pub async fn read(
+        &self,
+        op: &OperationContext<'_>,
+        wanted: FileFilter,
+        drops_dangling: bool,
+    ) -> Result<SnapshotFiles> {
+        let (seen, filter, details) = (AtomicUsize::new(0), self.filter.clone(), self.details.clone());
+        let selected = move |file: &Entry, deletes: &_| {
+            (details.moves_or_splits(file) || wanted(file, deletes))
+                && filter.as_ref().is_none_or(|filter| filter.matches(&file.partition))
+                && seen.fetch_add(1, Ordering::Relaxed) < MAX_INPUTS
+        };
+        let mut snapshots = SnapshotReader::new(op.runtime.reader(), self.start, Arc::new(selected));
+        snapshots.drops_dangling = drops_dangling;
+        snapshots.range_ids = self.key.iter().flat_map(ClusterKey::field_ids).collect();
+        if self.is_automatic {
+            snapshots.recent = self.recent_commits().into();
+        }
+        snapshots.read(&self.start.table).await
+    }
+
+    /// Takes out the partitions that icepatrol cannot rewrite, and returns a sentence on them.
+    pub fn drop_unreadable(&self, snapshot: &SnapshotFiles, partitions: &mut Partitions) -> Result<Option<String>> {
+        if !partitions.is_empty() {
+            rewriter::check_table(&self.start.table, &self.start.layout, Writes::DataFiles).permanent()?;
+        }
+        snapshot.drop_unreadable(self.start, partitions)
+    }
+
+    /// Adds bins for the files that are to be split or moved, as far as the limits allow. Returns sentences on them.
+    pub fn add_moves_and_splits(
+        &self,
+        snapshot: &SnapshotFiles,
+        bins: &mut Vec<Vec<Candidate>>,
+    ) -> Result<Vec<String>> {
+        let (details, table) = (&self.details, &self.start.table);
+        let taken: HashSet<&str> = bins.iter().flatten().map(|file| file.path.as_str()).collect();
+        let asked_for = snapshot.selected().filter(|file| details.moves_or_splits(file));
+        let mut partitions = by_partition(asked_for.filter(|file| !taken.contains(&*planned_path(table, &file.path))));
+        let (mut bytes_left, mut files_left) = (self.max_bytes - total_bytes(bins), self.max_files - taken.len());
+        if partitions.values().any(|files| details.moves(files[0])) {
+            refuse_for(old_spec_upserts(table, snapshot, self.context.now.timestamp_millis()))?;
+        }
+        let left_out = self.drop_unreadable(snapshot, &mut partitions)?;
+        let ([mut moved, mut split, mut left], most) = ([0; 3], MOVED_BIN_OUTPUTS.saturating_mul(details.target_bytes));
+        for files in partitions.values() {
+            let mut open_bytes = None;
+            for file in files {
+                if file.file_bytes > bytes_left || files_left == 0 {
+                    left += 1;
+                    continue;
+                }
+                (bytes_left, files_left) = (bytes_left - file.file_bytes, files_left - 1);
+                *if details.moves(file) { &mut moved } else { &mut split } += 1;
+                let joins = open_bytes.filter(|bytes: &i64| details.moves(file) && *bytes < most);
+                open_bytes = Some(joins.unwrap_or(0) + file.file_bytes);
+                match bins.last_mut().filter(|_| joins.is_some()) {
+                    Some(bin) => bin.push(snapshot.candidate(self.start, file)),
+                    None => bins.push(vec![snapshot.candidate(self.start, file)]),
+                }
+            }
+        }
+        let sentence = |count: i64, text: &str| (count > 0).then(|| text.replace("{}", &units::count(count, "file")));
+        let sentences = [
+            sentence(split, "Splits {} of over 180% of the target size."),
+            sentence(moved, "Moves {} of an older partition spec to the current one."),
+            sentence(left, "The plan's limits leave {} to split or move later."),
+            left_out,
+        ];
+        Ok(sentences.into_iter().flatten().collect())
+    }
+
+    /// Describes what a plan's bins are rewritten into. A move gives a file for each partition that its rows lie in.
+    pub fn describe_outputs(&self, bins: &[Vec<Candidate>], bound: &str) -> String {
+        let packer = BinPacker::new(self.details.target_bytes, true, false);
+        let files = units::count(bins.iter().map(|bin| packer.outputs(bytes_of(bin))).sum(), "file");
+        if self.details.new_spec_id.is_some() { format!("{files} or more") } else { format!("{bound} {files}") }
+    }
+
+    /// Returns the sentence on files that the plan's limits leave for later, given how many it has.
+    pub fn describe_limit(&self, taken: usize, due: usize) -> Option<String> {
+        let limit = if taken + 1 < self.max_files { "rewrite_max_bytes" } else { "The limit on one plan's files" };
+        (due > taken).then(|| format!("{limit} leaves {} for later.", units::count((due - taken) as i64, "file")))
+    }
+
+    pub fn describe_waiting(&self, activity: Activity, partitions: i64) -> String {
+        let why = match activity {
+            Activity::Growing => "still being written, with too few files of like size",
+            Activity::Busy if self.quiet_period_ms() == HOUR_MS => "written in the last hour",
+            Activity::Busy => "written within compaction_quiet_period",
+        };
+        format!("Leaves for later {} {why}.", units::count(partitions, "partition"))
+    }
+
+    fn quiet_period_ms(&self) -> i64 {
+        (self.context.settings.compaction_quiet_period * 1000.0) as i64
+    }
+
+    /// Returns the snapshots that hold an automatic rewrite back. While a table is being written, a partition is growing
+    /// until it has had no commit for an hour. With a quiet period that long, it is never taken while it grows.
+    fn recent_commits(&self) -> HashMap<i64, Activity> {
+        let (metadata, now_ms) = (&self.start.table.metadata, self.context.now.timestamp_millis());
+        let is_growing = self.quiet_period_ms() < HOUR_MS && writers::is_being_written(metadata, now_ms);
+        let recent = metadata.snapshots.iter().filter_map(|snapshot| {
+            let age_ms = now_ms.saturating_sub(snapshot.timestamp_ms).max(0);
+            let busy = (snapshot.is_write() && age_ms < self.quiet_period_ms()).then_some(Activity::Busy);
+            Some((snapshot.snapshot_id, busy.or((is_growing && age_ms < HOUR_MS).then_some(Activity::Growing))?))
+        });
+        recent.collect()
+    }
+}
+
+/// Says why files must not be moved, if a streaming sink still writes equality deletes with an old spec. Those would no
+/// longer apply to the moved rows.
+fn old_spec_upserts(table: &Table, snapshot: &SnapshotFiles, now_ms: i64) -> Option<String> {
+    let metadata = &table.metadata;
+    let recent = metadata.snapshots.iter().filter(|it| it.timestamp_ms > now_ms - HOUR_MS && is_sinks_upsert(it));
+    let upserts: HashSet<i64> = recent.map(|snapshot| snapshot.snapshot_id).collect();
+    let mut entries = snapshot.manifests.iter().flat_map(|(_, manifest)| manifest.entries());
+    // The deletes of a spec with no partitions apply everywhere.
+    let is_old =
+        |it: &Entry| i64::from(it.partition.spec_id) != default_spec_id(metadata) && !it.partition.label.is_empty();
+    entries.any(|it| is_old(it) && upserts.contains(&it.snapshot_id)).then(|| {
+        "a streaming sink has written equality deletes with an older partition spec in the last hour, and those would \
+         miss moved rows: restart it, so that it takes the current spec, and wait an hour"
+            .to_owned()
+    })
+}
