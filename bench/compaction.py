@@ -37,34 +37,47 @@ QUERY = "SELECT count(*), sum(id), sum(visitor), count(DISTINCT page), min(token
 Answer = tuple[object, ...]
 
 
-def write_files(root: Path, files: int) -> None:
+def made_up_rows(number: int, count: int, is_skewed: bool = False) -> pa.Table:
+    """Skewed visitors and amounts follow a Pareto distribution: most are small, and a few are millions of times larger."""
+    rng, ids = np.random.default_rng(number), np.arange(count) + number * count
+    pages, tokens = pa.array([f"/products/{n}" for n in range(200)]), pa.py_buffer(rng.bytes(8 * count).hex().encode())
+    columns = [
+        ids,
+        1_700_000_000_000_000 + ids * 10_000 + rng.integers(10_000, size=count),
+        (1e6 / (1 - rng.random(count))).astype(np.int64) if is_skewed else rng.integers(10**7, size=count),
+        pages.take(rng.integers(len(pages), size=count)),
+        1 / (1 - rng.random(count)) if is_skewed else rng.random(count),
+        pa.Array.from_buffers(pa.binary(16), count, [None, tokens]).cast(pa.string()),
+    ]
+    return pa.table(columns, schema=SCHEMA)
+
+
+def write_files(root: Path, files: int, is_skewed: bool) -> None:
     """Each file is one row group."""
-    pages, count = pa.array([f"/products/{n}" for n in range(200)]), ROWS // files
 
     def write(number: int) -> None:
-        rng, ids = np.random.default_rng(number), np.arange(count) + number * count
-        tokens = pa.py_buffer(rng.bytes(8 * count).hex().encode())
-        columns = [
-            ids,
-            1_700_000_000_000_000 + ids * 10_000 + rng.integers(10_000, size=count),
-            rng.integers(10**7, size=count),
-            pages.take(rng.integers(len(pages), size=count)),
-            rng.random(count),
-            pa.Array.from_buffers(pa.binary(16), count, [None, tokens]).cast(pa.string()),
-        ]
-        rows = pa.table(columns, schema=SCHEMA)
-        pq.write_table(rows, root / f"{number}.parquet", count, compression="zstd", use_dictionary=["page"])
+        rows = made_up_rows(number, ROWS // files, is_skewed)
+        pq.write_table(rows, root / f"{number}.parquet", len(rows), compression="zstd", use_dictionary=["page"])
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(write, range(files)))
 
 
+def source_files(bench: Bench, files: int, is_skewed: bool) -> list[Path]:
+    name = f"{'skewed' if is_skewed else 'small'}-files-{files}"
+    return sorted(tables.cached(bench, name, lambda root: write_files(root, files, is_skewed)).iterdir())
+
+
 @contextmanager
 def fragmented(
-    bench: Bench, files: int = SMALL_FILES, copies: int = 1, properties: dict[str, str] | None = None
+    bench: Bench,
+    files: int = SMALL_FILES,
+    copies: int = 1,
+    properties: dict[str, str] | None = None,
+    is_skewed: bool = False,
 ) -> Iterator[Path]:
     """Yields the folder of a path-based table db.t, written by PyIceberg, and removes it afterwards."""
-    sources = list(tables.cached(bench, f"small-files-{files}", lambda root: write_files(root, files)).iterdir())
+    sources = source_files(bench, files, is_skewed)
     root = Path(tempfile.mkdtemp(prefix="compaction-", dir=bench.folder))
     try:
         catalog, folder = SqlCatalog("writer", uri=f"sqlite:///{root}/writer.db"), root / "db/t"
@@ -126,17 +139,20 @@ def with_spark(table: Path) -> tuple[float, Answer]:
     return seconds, tuple(spark.sql(QUERY.replace("FROM t", "FROM db.t")).first())
 
 
-def with_zamboni(table: Path) -> tuple[float, Answer]:
-    """Its time includes the start of its process, since it has no server."""
+def run_zamboni(table: Path, *flags: str) -> float:
+    """Returns its time, which includes the start of its process, since it has no server."""
     warehouse = table.parent.parent
     catalog = SqlCatalog("local", uri=f"sqlite:///{warehouse}/catalog.db")
     catalog.create_namespace("db")
     catalog.register_table("db.t", f"file://{peers.metadata_file(table)}")
     command = [os.environ["RIG_ZAMBONI"], "compact", "db.t", "--local-warehouse", str(warehouse), "--yes"]
-    command += ["--target-file-size-bytes", str(TARGET_BYTES)]
-    seconds, _ = timed(lambda: subprocess.run(command, cwd=warehouse, check=True, stdout=subprocess.DEVNULL))
+    seconds, _ = timed(lambda: subprocess.run([*command, *flags], cwd=warehouse, check=True, stdout=subprocess.DEVNULL))
     shutil.copy(catalog.load_table("db.t").metadata_location.removeprefix("file://"), peers.metadata_file(table))
-    trino = peers.Trino(table)
+    return seconds
+
+
+def with_zamboni(table: Path) -> tuple[float, Answer]:
+    seconds, trino = run_zamboni(table, "--target-file-size-bytes", str(TARGET_BYTES)), peers.Trino(table)
     report("files that iceberg-zamboni wrote", str(trino.files()[0]))
     return seconds, tuple(trino.run(QUERY)[0])
 

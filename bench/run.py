@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import clustering
 import compaction
 import database
 import equality
@@ -32,6 +33,9 @@ ROWS: dict[str, Callable[[Bench], None]] = {
     "compaction": compaction.against_peers,
     "copy": compaction.large_row_groups,
     "compaction-large": compaction.ten_gigabytes,
+    "cluster": clustering.against_peers,
+    "cluster-large": clustering.ten_gigabytes,
+    "cluster-upkeep": clustering.upkeep,
     "upserts": streaming.upserts,
     "spark-stream": streaming.spark_stream,
     "watch": streaming.idle_watch,

@@ -12,5 +12,8 @@ ALTER TABLE findings
     ADD COLUMN column_types jsonb,
     -- `ClusteringFacts` in src/record/clustering.rs; NULL for a table with no key.
     ADD COLUMN clustering jsonb,
+    ADD COLUMN clustering_measured_at timestamptz,
+    -- A watch's scan has left `clustering` as an earlier one measured it.
+    ADD COLUMN is_clustering_kept boolean,
     -- The `ranges` of the last scan that found files to sort, once a later one has found none.
     ADD COLUMN ranges_before jsonb;

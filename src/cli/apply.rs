@@ -114,6 +114,10 @@ impl Run<'_> {
                         PlanState::Refused | PlanState::NothingToDo | PlanState::Planned => {
                             exhausted.push(plan.table_id)
                         }
+                        // A sort can fail for want of disk space, which must not keep the rest from being done.
+                        PlanState::Failed | PlanState::Partial if plan.kind == PlanKind::ClusterData => {
+                            exhausted.push(plan.table_id)
+                        }
                         _ => failed.push(plan.table_id),
                     }
                 }

@@ -46,8 +46,8 @@ enum Test<V> {
 enum Subject {
     /// The source column with this field id.
     Column(i32),
-    /// The partition field with this id.
-    Field(i32),
+    /// The partition field of that name, in each spec that has one.
+    Field,
 }
 
 impl PartitionFilter {
@@ -96,7 +96,7 @@ impl<'a> Binder<'a> {
             let source = current.iter().find(|column| column.id == field.source_id);
             names.extend(source.map(|column| (column.name(), Subject::Column(column.id))));
             if current.iter().all(|column| column.name() != field.name) {
-                names.insert((field.name.clone(), Subject::Field(field.id)));
+                names.insert((field.name.clone(), Subject::Field));
             }
         }
         ensure!(!names.is_empty(), "the table is not partitioned");
@@ -110,6 +110,9 @@ impl<'a> Binder<'a> {
             Ok(if needs_all { Condition::All(parts) } else { Condition::Any(parts) })
         };
         let compare = |name: &Expr, value: &Expr, passes: [bool; 3], is_negated: bool| {
+            // In `day < today`, the word is more likely meant as a function.
+            let is_word = matches!(value, Expr::Identifier(word) if word.quote_style.is_none());
+            ensure!(!is_word || passes[0] == passes[2], "cannot use {value}: put a text in quotes");
             self.test(name, Test::Compare(text_of(value)?, passes.map(|passes| passes != is_negated)), spec)
         };
         match expression {
@@ -170,7 +173,7 @@ impl<'a> Binder<'a> {
             let mut conditions = Vec::new();
             for (position, field) in spec.fields.iter().enumerate().filter(|(_, it)| it.transform != Transform::Void) {
                 let on_field = match *subject {
-                    Subject::Field(id) if id == field.id => on_partition_field(field, &test),
+                    Subject::Field if field.name == *name => on_partition_field(field, &test),
                     Subject::Column(id) if id == field.source_id => self.on_source(field, &test),
                     _ => continue,
                 };
@@ -262,10 +265,14 @@ fn text_of(expression: &Expr) -> Result<String> {
         Expr::Value(literal) if literal.value == Value::Null => bail!("nothing equals NULL: write IS NULL"),
         Expr::Value(literal) => Ok(literal.value.clone().into_string().unwrap_or_else(|| literal.to_string())),
         Expr::TypedString(typed) => text_of(&Expr::Value(typed.value.clone())),
-        Expr::Cast { expr, .. } | Expr::Nested(expr) => text_of(expr),
+        Expr::Cast { expr, .. } | Expr::Nested(expr) if matches!(**expr, Expr::Value(_)) => text_of(expr),
         Expr::Identifier(word) => Ok(word.value.clone()),
-        Expr::UnaryOp { op: UnaryOperator::Minus, expr } => Ok(format!("-{}", text_of(expr)?)),
-        Expr::BinaryOp { op: Operator::Minus, .. } => Ok(expression.to_string().replace(" - ", "-")),
+        // A negative number, or a date with no quotes.
+        Expr::UnaryOp { op: UnaryOperator::Minus, .. } | Expr::BinaryOp { op: Operator::Minus, .. } => {
+            let text = expression.to_string().replace(" - ", "-");
+            let is_plain = text.chars().all(|letter| letter.is_ascii_digit() || "-.".contains(letter));
+            if is_plain { Ok(text) } else { Err(unsupported(expression)) }
+        }
         _ => Err(unsupported(expression)),
     }
 }

@@ -50,9 +50,9 @@ impl fmt::Display for Sink<'_> {
     }
 }
 
-/// Whether a streaming sink committed equality deletes in this snapshot.
-pub fn is_sinks_upsert(snapshot: &Snapshot) -> bool {
-    Sink::all_of(snapshot).next().is_some() && snapshot.summary.number("added-equality-delete-files") > Some(0)
+/// Returns the sink that committed this snapshot, if it added equality deletes.
+pub fn upserting_sink(snapshot: &Snapshot) -> Option<Sink<'_>> {
+    Sink::all_of(snapshot).next().filter(|_| snapshot.summary.number("added-equality-delete-files") > Some(0))
 }
 
 /// A sink, and when it last committed to a branch.

@@ -108,6 +108,8 @@ pub struct FileFacts {
     pub column_types: BTreeMap<String, String>,
     /// `None` for a table with no sort order and no `cluster_by`.
     pub clustering: Option<super::clustering::ClusteringFacts>,
+    /// The scan left clustering out, and its last facts stand.
+    pub is_clustering_kept: bool,
     #[serde(flatten)]
     pub rewrites: RewriteFacts,
 }

@@ -107,7 +107,8 @@ async fn write_rows(
     let sources = ParquetFile::open_each(io, bin.inputs.iter().map(|input| input.file.clone()).collect());
     // The next input's first row group is fetched while this input is copied.
     let mut sources = sources.zip(stream::iter(deleted)).map(with_row_groups).buffered(2);
-    let mut kept_rows = 0;
+    let (mut kept_rows, mut read_bytes) = (0, 0.0);
+    let all_bytes: f64 = bin.inputs.iter().map(|input| input.file.file_bytes.max(1) as f64).sum();
     for deleted in deleted {
         let (source, file, row_groups) = sources.try_next().await?.context("an input was not opened")??;
         let (footer, kept) = (source.footer.clone(), positions::kept(&file, deleted));
@@ -148,6 +149,8 @@ async fn write_rows(
         ensure!(read as i64 == file.records, "{} gave {read} of its {} rows", file.path, file.records);
         audit.add_input(&file.path, &footer, &counts)?;
         kept_rows += file.records - deleted.len() as i64;
+        read_bytes += file.file_bytes.max(1) as f64;
+        sorter.iter().try_for_each(|rows| rows.sorter.check_space(read_bytes / all_bytes))?;
     }
     let mut sorted = None;
     if let Some(sorter) = sorter {

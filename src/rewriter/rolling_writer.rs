@@ -36,6 +36,7 @@ pub struct RollingWriter {
     target_rows: usize,
     /// The rows and bytes at which a file is closed. It needs both, so that no more files come out than planned.
     full_at: (usize, usize),
+    has_even_files: bool,
     rows_left: usize,
     /// By how many rows, in all, files may still end early or late so that a row group can be copied whole.
     spare_rows: usize,
@@ -82,6 +83,7 @@ impl RollingWriter {
             planned_bytes,
             target_rows: ((rows as f64 * target as f64 / bytes.max(1) as f64) as usize).max(1),
             full_at: (rows.div_ceil(files).max(1), even_bytes.min(target - target / 10)),
+            has_even_files: bin.arrangement.has_even_files,
             rows_left: rows,
             spare_rows: rows.div_ceil(files) / 8,
             open: None,
@@ -174,7 +176,13 @@ impl RollingWriter {
         let (full_rows, full_bytes) = self.full_at;
         self.rows_left = self.rows_left.saturating_sub(rows);
         let is_full = self.open.as_ref().is_some_and(|writer| writer.rows >= full_rows && writer.bytes() >= full_bytes);
-        if is_full && self.is_worth_a_file(self.rows_left) { self.close().await } else { Ok(()) }
+        // A file whose last rows are its largest must be cut all the same, or it would be split again and again.
+        let is_first_cut = self.has_even_files && self.finished.is_empty() && self.closing.is_none();
+        if is_full && (self.is_worth_a_file(self.rows_left) || is_first_cut && self.rows_left > 0) {
+            self.close().await
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether so many last rows get a file of their own.

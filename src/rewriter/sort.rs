@@ -30,7 +30,7 @@ pub struct RowSorter<'a> {
     schema: SchemaRef,
     arrow_schema: ArrowSchemaRef,
     payloads: RowConverter,
-    sorter: Sorter,
+    pub sorter: Sorter,
 }
 
 /// Consecutive sorted rows that begin a file.

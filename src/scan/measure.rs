@@ -67,8 +67,9 @@ impl Scanner<'_> {
         });
         let cache_update = cache_update.transpose()?;
         let mut files = sum.finish(session, table, self.probes.map(|probes| &probes.partitions)).await?;
-        if let Some(cluster_by) = &self.cluster_by {
-            let (reader, cluster_by) = (self.runtime.reader(), cluster_by.as_ref());
+        files.is_clustering_kept = self.keeps_clustering;
+        if !self.keeps_clustering {
+            let (reader, cluster_by) = (self.runtime.reader(), self.cluster_by.as_ref());
             let measuring =
                 clustering::measure(reader, table, cluster_by, &current.manifests, files.data_files, target);
             files.clustering = Box::pin(measuring).await?;

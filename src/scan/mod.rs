@@ -49,8 +49,9 @@ pub struct Scanner<'a> {
     runtime: &'a Runtime,
     probes: Option<&'a Probes>,
     cache: Option<ManifestCache>,
-    /// `None` leaves clustering out. Within it, `None` stands for the table's sort order.
-    cluster_by: Option<Option<ClusterBy>>,
+    /// With none, clustering is measured by the table's sort order.
+    pub cluster_by: Option<ClusterBy>,
+    pub keeps_clustering: bool,
     /// How many of the worst partitions a sample lists.
     partition_rows: usize,
 }
@@ -62,7 +63,14 @@ pub async fn mergeable_partitions(
     settings: ScanSettings,
     at_most: usize,
 ) -> Result<Vec<PartitionFact>> {
-    let scanner = Scanner { runtime, probes: None, cache: None, cluster_by: None, partition_rows: at_most };
+    let scanner = Scanner {
+        runtime,
+        probes: None,
+        cache: None,
+        cluster_by: None,
+        keeps_clustering: true,
+        partition_rows: at_most,
+    };
     let mut partitions = scanner.quick_only(table, settings).await?.files.worst_partitions;
     partitions.retain(|partition| partition.mergeable_files > 0);
     Ok(partitions)
@@ -70,17 +78,13 @@ pub async fn mergeable_partitions(
 
 impl<'a> Scanner<'a> {
     /// Creates a scanner whose quick scans start from `cache`, and whose samples carry an update to it.
-    pub fn new(
-        runtime: &'a Runtime,
-        probes: &'a Probes,
-        cache: ManifestCache,
-        cluster_by: Option<ClusterBy>,
-    ) -> Scanner<'a> {
+    pub fn new(runtime: &'a Runtime, probes: &'a Probes, cache: ManifestCache) -> Scanner<'a> {
         Scanner {
             runtime,
             probes: Some(probes),
             cache: Some(cache),
-            cluster_by: Some(cluster_by),
+            cluster_by: None,
+            keeps_clustering: false,
             partition_rows: WORST_ROWS,
         }
     }

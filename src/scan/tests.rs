@@ -31,7 +31,14 @@ impl Lake {
     }
 
     fn scanner(&self) -> Scanner<'_> {
-        Scanner { runtime: &self.runtime, probes: None, cache: None, cluster_by: None, partition_rows: WORST_ROWS }
+        Scanner {
+            runtime: &self.runtime,
+            probes: None,
+            cache: None,
+            cluster_by: None,
+            keeps_clustering: false,
+            partition_rows: WORST_ROWS,
+        }
     }
 
     /// Loads one version of the demo's `ledger` table, which was overwritten nine times.

@@ -19,6 +19,7 @@ async fn the_sample_lakehouse_shows_every_kind_and_pyiceberg_reads_it() {
         "sessions": "investigate_growth",
         "ledger": "expire_snapshots",
         "invoices": "cleanup_orphans",
+        "payments": "cluster_data",
         "sensor_readings": "rewrite_manifests",
         "audit_log": "cleanup_orphans compact_small_files expire_snapshots rewrite_manifests",
     });

@@ -3,6 +3,7 @@
 mod abandoned;
 mod beside_trino;
 mod catalog_commits;
+mod clustering;
 mod compaction;
 mod compaction_commits;
 mod compaction_copies;
@@ -19,6 +20,7 @@ mod listings;
 mod orphan_removal;
 mod plans;
 mod rest_commits;
+mod rewrite_options;
 mod snapshot_expiry;
 mod streaming_sinks;
 mod streaming_tables;

@@ -2,6 +2,7 @@
 
 mod access;
 mod catalogs;
+mod clustering;
 mod interaction;
 mod lists;
 mod outcomes;

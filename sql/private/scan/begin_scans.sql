@@ -30,6 +30,7 @@ BEGIN
             'cached_total', (SELECT total FROM manifest_totals WHERE table_id = id AND NOT deep AND failed_checks = 0),
             'compaction_fragment_cap', compaction_fragment_cap,
             'cluster_by', CASE WHEN cluster_by <> 'none' THEN cluster_by_of(cluster_by, clustering) END,
+            'keeps_clustering', keeps_clustering,
             'settings', json_build_object('target_file_bytes', target_file_bytes, 'min_input_files', min_input_files,
                 'orphan_min_age_days', orphan_min_age_days)) END ORDER BY n),
         array_agg(of_job) FILTER (WHERE is_unchanged), array_agg(id) FILTER (WHERE is_unchanged)
@@ -39,6 +40,10 @@ BEGIN
         SELECT *, (NOT deep AND failed_checks = 0 AND has_same_findings) IS TRUE AS is_unchanged FROM (
             SELECT t.location, t.format, t.failed_checks, s.target_file_bytes, s.min_input_files, s.orphan_min_age_days,
                 s.compaction_fragment_cap, s.cluster_by, f.clustering, o.owned,
+                -- Measuring it reads every manifest, which is too much for each commit of a streaming table.
+                (f.clustering ->> 'setting' = s.cluster_by AND f.target_file_bytes = s.target_file_bytes
+                    AND f.clustering_measured_at > now() - interval '5 minutes'
+                    AND (SELECT is_from_watch(tier, request_id) FROM jobs WHERE job_id = of_job)) IS TRUE AS keeps_clustering,
                 CASE (SELECT tier FROM jobs WHERE job_id = of_job) WHEN 'deep' THEN true WHEN 'quick' THEN false ELSE
                     f.deep_error IS NOT NULL OR f.orphan_min_age_days IS DISTINCT FROM s.orphan_min_age_days OR f.owned_folders <> o.owned
                     -- Its folders have changed, or an earlier release counted files that no Iceberg writer left as orphans.
@@ -46,7 +51,7 @@ BEGIN
                     OR deep_is_due(id, f.deep_scanned_at, s.deep_scan_days) END AS deep,
                 (f.target_file_bytes, f.min_input_files) = (s.target_file_bytes, s.min_input_files)
                     AND (f.compaction_fragment_cap <> s.compaction_fragment_cap) IS NOT TRUE
-                    AND coalesce(f.clustering ->> 'setting', 'none') = s.cluster_by
+                    AND coalesce(f.clustering ->> 'setting', 'none') = s.cluster_by AND f.is_clustering_kept IS NOT TRUE
                     -- An earlier release measured neither columns nor clustering.
                     AND (t.format = 'lance' OR f.column_types IS NOT NULL)
                     AND f.fingerprint = md5(description::text) AS has_same_findings

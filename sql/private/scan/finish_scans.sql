@@ -30,9 +30,8 @@ BEGIN
         SELECT jsonb_populate_record(jsonb_populate_record(f, sample -> 'files'), (sample -> 'description') || jsonb_build_object(
             'table_id', id, 'target_file_bytes', used -> 'target_file_bytes', 'min_input_files', used -> 'min_input_files',
             'owned_folders', coalesce((f).owned_folders, '{}'), 'mirror_of', sample -> 'mirror_of',
-            'ranges_before', CASE WHEN sample #> '{files,clustering,rewrite_files}' = '0' AND sample #> '{files,clustering,field_ids}' = (f).clustering -> 'field_ids'
-                THEN CASE WHEN (f).clustering -> 'rewrite_files' > '0' THEN (f).clustering -> 'ranges' ELSE (f).ranges_before END END,
-            'fingerprint', md5((sample -> 'description')::text), 'deep_error', coalesce(sample ->> 'deep_error', (f).deep_error)))
+            'fingerprint', md5((sample -> 'description')::text), 'deep_error', coalesce(sample ->> 'deep_error', (f).deep_error))
+            || CASE WHEN sample #> '{files,clustering}' = 'null' AND (f).clustering IS NULL THEN '{}' ELSE clustering_history(f, sample -> 'files') END)
         FROM unnest(ids, settings, samples) b(id, used, sample), LATERAL (SELECT (SELECT f FROM findings f WHERE table_id = id) OFFSET 0) old(f));
     DELETE FROM findings WHERE table_id = ANY (ids);
     INSERT INTO findings SELECT * FROM unnest(new_findings);

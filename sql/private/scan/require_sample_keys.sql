@@ -2,7 +2,7 @@
 CREATE OR REPLACE FUNCTION require_sample_keys(settings jsonb, sample jsonb) RETURNS void LANGUAGE plpgsql STABLE AS $$
 DECLARE
     is_deep boolean := jsonb_typeof(sample -> 'orphans') = 'object';
-    set_in_sql CONSTANT text[] := '{table_id,fingerprint,deep_scanned_at,deep_error,mirror_of,ranges_before}';
+    set_in_sql CONSTANT text[] := '{table_id,fingerprint,deep_scanned_at,deep_error,mirror_of,ranges_before,clustering_measured_at}';
     stored_elsewhere CONSTANT text[] := '{uuid,location,roots,version,properties,worst_partitions,trash,largest,parts}';
     deep_only CONSTANT text[] := '{orphan_files,orphan_bytes,unrecognised_files,unrecognised_bytes,stored_files,stored_bytes,
         unsafe_reason,spark_hazard,trino_hazard,python_hazard,trash,largest,parts,owned_folders}';
@@ -10,7 +10,7 @@ DECLARE
     iceberg_only CONSTANT text[] := '{equality_delete_files,manifests,manifest_bytes,packed_manifests,partitions,worst_partitions,
         files_with_deletes,partitions_with_deletes,partitions_with_deletes_or_small_files,dangling_delete_files,
         old_spec_data_files,old_spec_small_files,old_spec_files_with_deletes,old_spec_delete_files,recent_delete_files,
-        net_position_delete_files,manifest_spec_id,partition_fields,owned_folders,column_types,clustering}';
+        net_position_delete_files,manifest_spec_id,partition_fields,owned_folders,column_types,clustering,is_clustering_kept}';
 BEGIN
     PERFORM require_keys(sample, '{description,snapshots,files,orphans,deep_error,mirror_of,references}'),
         require_keys(sample -> 'snapshots', columns_of(NULL::snapshots), '{table_id}'),

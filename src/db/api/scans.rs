@@ -62,6 +62,8 @@ pub struct ScanInstructions {
     pub owned_folders: Vec<String>,
     #[serde(deserialize_with = "required")]
     pub cluster_by: Option<ClusterBy>,
+    /// The table's clustering was measured so recently that this scan is to leave it out.
+    pub keeps_clustering: bool,
     /// For a quick scan, the total that the last scan cached.
     #[serde(deserialize_with = "required")]
     pub cached_total: Option<String>,

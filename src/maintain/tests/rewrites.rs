@@ -45,8 +45,8 @@ async fn no_rewrite_loses_doubles_or_brings_back_a_row() {
 async fn history(seed: u64, runtime: &Runtime, counts: &mut EventCounts) {
     let simulation = Simulation::new(seed, true).await;
     for step in 0..4 {
-        let kind =
-            *KINDS[..if step == 0 { 4 } else { KINDS.len() }].choose(&mut simulation.state().writer.rng).unwrap();
+        let kinds = if step == 0 { &KINDS[..if seed % 4 == 1 { 1 } else { 4 }] } else { &KINDS };
+        let kind = *kinds.choose(&mut simulation.state().writer.rng).unwrap();
         choose_options(&mut simulation.state(), kind);
         let head = simulation.state().writer.current().1["current-snapshot-id"].clone();
         run(&simulation, runtime, kind, counts).await;

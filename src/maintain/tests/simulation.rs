@@ -198,6 +198,10 @@ impl Simulation {
                     assert_eq!((outcome.error, outcome.pause_reason), (None, None));
                     has_work = false;
                 }
+                Some(Err(error)) if error.to_string().contains("would miss moved rows") => {
+                    assert!(self.state().writes > 0.0 && self.state().rewrite.move_old_specs, "{error:#}");
+                    has_work = false;
+                }
                 Some(Err(error)) => {
                     assert!(!is_permanent(&error) && error.to_string().contains("gave up"), "{error:#}")
                 }

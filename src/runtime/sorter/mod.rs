@@ -5,10 +5,11 @@
 mod records;
 mod spill;
 
+use std::collections::VecDeque;
 use std::io;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use duckdb::arrow::array::{ArrayBuilder, BinaryArray, BinaryBuilder};
 use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_blocking};
@@ -16,19 +17,21 @@ use tokio::task::{JoinHandle, spawn_blocking};
 pub use self::records::prefix_of;
 use self::records::{Record, Records};
 use self::spill::Spill;
+use crate::units;
 
 /// The sorted payloads are returned in chunks of about this many bytes, or this many records.
 const CHUNK_BYTES: usize = 4 << 20;
 const CHUNK_RECORDS: usize = 8192;
+/// How many runs are sorted and spilled at a time, while the next one is filled.
+const SPILLING_RUNS: usize = 2;
 
 /// A stable sort of payloads by key, which spills to disk past its memory limit.
 pub struct Sorter {
     folder: PathBuf,
-    /// Half of the memory. One half is filled while the other is sorted and spilled.
     run_bytes: usize,
     pending: Records,
-    /// It gives back the emptied records, whose memory is used again.
-    spilling: Option<JoinHandle<io::Result<(Spill, Records)>>>,
+    spill: Option<Spill>,
+    spilling: VecDeque<JoinHandle<io::Result<Records>>>,
 }
 
 /// The payloads, in the order of their keys.
@@ -46,45 +49,65 @@ pub struct Chunk {
 
 impl Sorter {
     pub(super) fn new(folder: PathBuf, memory_bytes: usize) -> Sorter {
-        let run_bytes = (memory_bytes / 2).min(records::MAX_BYTES);
-        Sorter { folder, run_bytes, pending: Records::default(), spilling: None }
+        let run_bytes = (memory_bytes / (SPILLING_RUNS + 1)).min(records::MAX_BYTES);
+        Sorter { folder, run_bytes, pending: Records::default(), spill: None, spilling: VecDeque::new() }
     }
 
     /// Adds pairs of a key and a payload.
     pub async fn push<'a>(&mut self, pairs: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Result<()> {
         for (key, payload) in pairs {
-            self.pending.push(key, payload, self.run_bytes)?;
+            self.pending.push(key, payload, self.run_bytes);
             if self.pending.memory_bytes() >= self.run_bytes {
-                let (spill, emptied) = self.await_spill().await?.unzip();
-                let mut run = std::mem::replace(&mut self.pending, emptied.unwrap_or_default());
-                let folder = self.folder.clone();
-                self.spilling = Some(spawn_blocking(move || {
-                    let mut spill = spill.map_or_else(|| Spill::new(&folder), Ok)?;
-                    spill.add_run(&mut run).map(|()| (spill, run))
-                }));
+                self.spill_pending().await.with_context(|| format!("cannot sort in {}", self.folder.display()))?;
             }
         }
         Ok(())
     }
 
-    async fn await_spill(&mut self) -> Result<Option<(Spill, Records)>> {
-        let Some(spilling) = self.spilling.take() else { return Ok(None) };
-        spilling.await?.map(Some).with_context(|| format!("cannot sort in {}", self.folder.display()))
+    async fn spill_pending(&mut self) -> Result<()> {
+        let is_busy = self.spilling.len() >= SPILLING_RUNS;
+        let emptied = match self.spilling.pop_front_if(|_| is_busy) {
+            Some(oldest) => oldest.await??,
+            None => Records::default(),
+        };
+        let spill = match &mut self.spill {
+            Some(spill) => spill,
+            none => none.insert(Spill::new(&self.folder)?),
+        };
+        self.spilling.push_back(spawn_blocking(spill.add_run(std::mem::replace(&mut self.pending, emptied))));
+        Ok(())
     }
 
-    pub async fn finish(mut self) -> Result<Sorted> {
-        let (spill, (sender, chunks)) = (self.await_spill().await?.map(|(spill, _)| spill), mpsc::channel(2));
-        let Sorter { mut pending, folder, run_bytes, .. } = self;
+    /// Fails if the disk would fill up, judging by what has been spilled for this `share` of all the records.
+    pub fn check_space(&self, share: f64) -> Result<()> {
+        let Some(spilled) = self.spill.as_ref().map(|spill| spill.bytes as f64) else { return Ok(()) };
+        let disk = rustix::fs::statvfs(&self.folder)?;
+        let (needed, room) = (spilled / share, spilled + disk.f_bavail as f64 * disk.f_frsize as f64);
+        ensure!(
+            needed <= room || spilled < room / 20.0,
+            "sorting it needs about {} in {}, which has {}: give --spill-dir a larger disk, or lower rewrite_max_bytes",
+            units::bytes(needed as i64),
+            self.folder.display(),
+            units::bytes(room as i64)
+        );
+        Ok(())
+    }
+
+    pub async fn finish(self) -> Result<Sorted> {
+        let Sorter { mut pending, folder, run_bytes, spill, spilling } = self;
+        for run in spilling {
+            run.await?.with_context(|| format!("cannot sort in {}", folder.display()))?;
+        }
+        let (sender, chunks) = mpsc::channel(2);
         let sorting = spawn_blocking(move || {
             let mut out = Output { sender, payloads: BinaryBuilder::new(), numbers: Vec::new() };
             match spill {
                 Some(mut spill) => {
-                    spill.add_run(&mut pending)?;
-                    drop(pending);
+                    spill.add_run(pending)()?;
                     super::heap::trim();
-                    spill.merge(run_bytes, |record, first| out.push(record, first))?
+                    spill.merge(2 * run_bytes, |record, first| out.push(record, first))?
                 }
-                None => pending.sorted().try_for_each(|record| out.push(record, 0))?,
+                None => pending.drain_sorted(|record| out.push(record, 0))?,
             }
             out.flush()
         });
@@ -113,8 +136,8 @@ struct Output {
 impl Output {
     /// Adds a record of the run whose first record was pushed after `first` others.
     fn push(&mut self, record: Record, first: u64) -> io::Result<()> {
-        self.payloads.append_value(record.payload());
-        self.numbers.push(first + record.position());
+        self.payloads.append_value(record.payload);
+        self.numbers.push(first + record.position as u64);
         let is_full = self.payloads.len() >= CHUNK_RECORDS || self.payloads.values_slice().len() >= CHUNK_BYTES;
         if is_full { self.flush() } else { Ok(()) }
     }
@@ -158,5 +181,15 @@ mod tests {
             records.sort_by(|a, b| a.0.cmp(&b.0));
             assert_eq!(found, Vec::from_iter(records.into_iter().map(|(_, payload, n)| (payload.into_bytes(), n))));
         }
+    }
+
+    #[tokio::test]
+    async fn a_sort_that_the_disk_cannot_hold_is_refused_early() {
+        let mut sorter = Sorter::new(std::env::temp_dir(), 0);
+        sorter.push([(&[1][..], &[2][..])].into_iter()).await.unwrap();
+        assert!(sorter.check_space(1e-15).is_ok(), "a few bytes are no evidence");
+        sorter.spill.as_mut().unwrap().bytes = 1 << 50;
+        assert!(sorter.check_space(1.0).is_ok());
+        assert!(sorter.check_space(0.1).unwrap_err().to_string().contains("--spill-dir"));
     }
 }

@@ -92,13 +92,23 @@ async fn scan_iceberg(
     catalog: &dyn Catalog,
     name: &TableRef,
     mut table: Table,
-    ScanInstructions { deep, settings, overlapping_locations, owned_folders, cached_total, cluster_by, .. }: ScanInstructions,
+    ScanInstructions {
+        deep,
+        settings,
+        overlapping_locations,
+        owned_folders,
+        cached_total,
+        cluster_by,
+        keeps_clustering,
+        ..
+    }: ScanInstructions,
 ) -> Result<Sample> {
     // A table whose folder cannot be listed is still measured. Every plan looks again, and refuses if it cannot.
     if let Err(error) = table.find_mirror().await {
         tracing::info!("{error:#}");
     }
-    let scanner = Scanner::new(job.runtime, &job.scans.probes, manifest_cache(job, cached_total), cluster_by);
+    let mut scanner = Scanner::new(job.runtime, &job.scans.probes, manifest_cache(job, cached_total));
+    (scanner.cluster_by, scanner.keeps_clustering) = (cluster_by, keeps_clustering);
     let with_owned = table.owning(&owned_folders)?;
     let sample = match deep {
         true => scanner.deep(catalog, name, &with_owned, settings, &overlapping_locations, job.stop).await,

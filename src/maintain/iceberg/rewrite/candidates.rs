@@ -10,6 +10,7 @@ use super::bin_pack::Candidate;
 use super::snapshot_files::{SnapshotFiles, planned_path};
 use crate::fault::Mark;
 use crate::iceberg::entry::{Entry, EntryId};
+use crate::iceberg::partition_filter::PartitionFilter;
 use crate::iceberg::tuple::Partition;
 use crate::rewriter::{self, Input};
 use crate::units;
@@ -71,9 +72,11 @@ impl SnapshotFiles {
         }
     }
 
-    /// Returns a plan's sentence on the delete files that it drops without rewriting anything, if there are any.
-    pub fn describe_dangling(&self) -> Option<String> {
-        let dangling = self.dangling(&Default::default(), &Default::default()).len() as i64;
-        (dangling > 0).then(|| format!("Drops {} that no data file needs.", units::count(dangling, "delete file")))
+    /// Returns a plan's sentence on the delete files that it drops without rewriting anything, if any of them passes its
+    /// filter.
+    pub fn describe_dangling(&self, filter: Option<&PartitionFilter>) -> Option<String> {
+        let dangling = self.dangling(&Default::default(), &Default::default());
+        let is_due = dangling.iter().any(|delete| filter.is_none_or(|filter| filter.matches(&delete.partition)));
+        is_due.then(|| format!("Drops {} that no data file needs.", units::count(dangling.len() as i64, "delete file")))
     }
 }

@@ -75,7 +75,7 @@ pub async fn propose(
         files.into_iter().map(|file| snapshot.candidate(start, file)).collect()
     };
     let mut bins = Vec::from_iter(sorted.iter().map(candidates));
-    let asked_for = request.add_moves_and_splits(&snapshot, &mut bins)?;
+    let asked_for = request.add_moves_and_splits(op, &snapshot, &mut bins).await?;
     let groups = BinPacker::new(target_bytes, true, false).groups(&bins);
     let proposal = request.details.store_plan(op, &planned_files(&bins, groups)).await?;
 

@@ -61,7 +61,7 @@ pub async fn propose(op: &OperationContext<'_>, context: &PlanContext, start: &S
             units::count(proposal.groups.unwrap_or(1), "commit")
         )
     });
-    let work: Vec<String> = converting.into_iter().chain(snapshot.describe_dangling()).collect();
+    let work: Vec<String> = converting.into_iter().chain(snapshot.describe_dangling(filter.as_deref())).collect();
     let (has_work, none) = (!work.is_empty(), "It has no equality deletes, and no data file has several delete files.");
     let sentences = if has_work { Vec::from_iter(work.into_iter().chain(left_out)) } else { vec![none.into()] };
     let summary = Vec::from_iter(sentences.into_iter().chain(describe_filter(context))).join(" ");

@@ -15,8 +15,8 @@ use super::bin_pack::bins_of;
 use super::live_bins::{LiveBins, is_unchanged};
 use super::manifest_io::ManifestEdit;
 use super::snapshot_files::{SnapshotFiles, SnapshotReader, planned_path};
-use super::{FileGroup, Rewrite, StartingTable, summary};
-use crate::fault::{Mark, Stopped, is_permanent};
+use super::{FileGroup, Rewrite, StartingTable, move_guard, summary};
+use crate::fault::{Mark, Stopped, is_permanent, refuse_for};
 use crate::iceberg::Table;
 use crate::iceberg::entry::{Entry, EntryId};
 use crate::iceberg::manifest::Content;
@@ -59,9 +59,11 @@ impl<'a> DataFileRewrite<'a> {
     async fn rebase(&mut self, snapshot: &SnapshotFiles) -> Result<()> {
         let (live, StartingTable { table, layout }) = (LiveBins::new(&self.group, snapshot), &self.group.start);
         for bin in &mut self.bins {
+            let read = &bin.rewritten.read;
+            let uses_old_spec = live.has_later_partition_delete(read, std::slice::from_ref(&read.inputs[0].file));
+            refuse_for(uses_old_spec.then(|| move_guard::refusal("a writer")))?;
             // An error comes up again, and is reported, when the bin is rewritten anew.
             let Ok(Some((_, now))) = live.bin(&bin.planned) else { continue };
-            let read = &bin.rewritten.read;
             if !is_unchanged(read, &now, layout) || live.has_later_partition_delete(read, &bin.replacement.added) {
                 continue;
             }
@@ -122,6 +124,9 @@ impl RewriteAttempt for DataFileRewrite<'_> {
         self.bins.iter_mut().for_each(|bin| bin.is_conflicted = true);
         if !self.group.start.is_compatible_with(base) {
             return Ok(None);
+        }
+        if let Some(spec) = self.bins.iter().find_map(|bin| bin.rewritten.read.arrangement.new_spec.as_ref()) {
+            move_guard::check(self.op.runtime.reader(), &self.group.start, base, spec.id).await?;
         }
         let snapshot = self.snapshots.read(base).await?;
         self.rebase(&snapshot).await?;

@@ -62,7 +62,7 @@ pub async fn propose(
     let due: usize = bins.iter().map(Vec::len).sum();
     let mut bins = within_limits(bins);
     let limit = request.describe_limit(bins.iter().map(Vec::len).sum(), due);
-    let asked_for = request.add_moves_and_splits(&snapshot, &mut bins)?;
+    let asked_for = request.add_moves_and_splits(op, &snapshot, &mut bins).await?;
 
     let engine = if is_large { Engine::Trino } else { Engine::Icepatrol };
     let inputs = planned_files(&bins, if is_large { vec![1; bins.len()] } else { packer.groups(&bins) });
@@ -81,7 +81,7 @@ pub async fn propose(
         sentences.push("Their deletes are applied, and the old files stay until their snapshots expire.".into());
         sentences.extend(details.merges_small_files.then(|| "The small files are merged in the same pass.".into()));
     }
-    sentences.extend(clears_deletes.then(|| snapshot.describe_dangling()).flatten());
+    sentences.extend(clears_deletes.then(|| snapshot.describe_dangling(request.filter.as_deref())).flatten());
     let has_work = !sentences.is_empty();
     sentences.extend(asked_for.into_iter().chain(limit));
     if !old_spec_bins.is_empty() {

@@ -68,12 +68,11 @@ impl<'a> LiveBins<'a> {
         Ok((kept.len() >= enough).then_some((kept, bin)))
     }
 
-    /// Whether a bin was moved to other partitions, and one of them, or its own, has since had an equality delete. That
-    /// would apply to the rows on one side of the move only.
-    pub fn has_later_partition_delete(&self, read: &Bin, outputs: &[Entry]) -> bool {
-        let mut partitions = outputs.iter().chain(read.inputs.iter().map(|it| &*it.file)).map(|file| &file.partition);
-        read.arrangement.new_spec.is_some()
-            && partitions.any(|partition| !self.snapshot.deletes.equality(partition, read.sequence)[0].is_empty())
+    /// Whether the partition of one of these files has had an equality delete of its own since a bin was read. If the
+    /// bin's rows are moved, that would apply to them on one side of the move only.
+    pub fn has_later_partition_delete(&self, read: &Bin, files: &[Entry]) -> bool {
+        let has_one = |file: &Entry| !self.snapshot.deletes.equality(&file.partition, read.sequence)[0].is_empty();
+        read.arrangement.new_spec.is_some() && files.iter().any(has_one)
     }
 }
 

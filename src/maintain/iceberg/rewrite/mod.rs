@@ -15,6 +15,7 @@ mod delete_index;
 mod live_bins;
 pub mod manifest_io;
 mod manifests;
+mod move_guard;
 pub mod new_snapshot;
 mod request;
 mod snapshot_files;

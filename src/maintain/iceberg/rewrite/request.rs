@@ -10,14 +10,12 @@ use anyhow::Result;
 use super::bin_pack::{BinPacker, Candidate, bytes_of, total_bytes};
 use super::candidates::{Partitions, by_partition};
 use super::snapshot_files::{Activity, FileFilter, SnapshotFiles, SnapshotReader, planned_path};
-use super::{Details, StartingTable};
-use crate::fault::{Mark, refuse_for};
-use crate::iceberg::Table;
+use super::{Details, StartingTable, move_guard};
+use crate::fault::Mark;
 use crate::iceberg::cluster_key::ClusterKey;
 use crate::iceberg::entry::Entry;
 use crate::iceberg::partition::default_spec_id;
 use crate::iceberg::partition_filter::PartitionFilter;
-use crate::iceberg::streaming::is_sinks_upsert;
 use crate::iceberg::writers::{self, HOUR_MS};
 use crate::maintain::OperationContext;
 use crate::record::clustering::ClusterBy;
@@ -38,7 +36,7 @@ pub struct Request<'a> {
     pub max_bytes: i64,
     pub max_files: usize,
     is_automatic: bool,
-    filter: Option<Arc<PartitionFilter>>,
+    pub filter: Option<Arc<PartitionFilter>>,
 }
 
 /// Parses a plan's filter, if it has one.
@@ -49,7 +47,11 @@ pub fn filter_of(context: &PlanContext, start: &StartingTable) -> Result<Option<
 
 /// Returns a plan's sentence on its filter, if it has one.
 pub fn describe_filter(context: &PlanContext) -> Option<String> {
-    context.rewrite.partition_filter.as_ref().map(|text| format!("Only the partitions where {text} were considered."))
+    context
+        .rewrite
+        .partition_filter
+        .as_ref()
+        .map(|text| format!("It is limited to the partitions that may have rows where {text}."))
 }
 
 impl<'a> Request<'a> {
@@ -106,8 +108,9 @@ impl<'a> Request<'a> {
     }
 
     /// Adds bins for the files that are to be split or moved, as far as the limits allow. Returns sentences on them.
-    pub fn add_moves_and_splits(
+    pub async fn add_moves_and_splits(
         &self,
+        op: &OperationContext<'_>,
         snapshot: &SnapshotFiles,
         bins: &mut Vec<Vec<Candidate>>,
     ) -> Result<Vec<String>> {
@@ -116,8 +119,9 @@ impl<'a> Request<'a> {
         let asked_for = snapshot.selected().filter(|file| details.moves_or_splits(file));
         let mut partitions = by_partition(asked_for.filter(|file| !taken.contains(&*planned_path(table, &file.path))));
         let (mut bytes_left, mut files_left) = (self.max_bytes - total_bytes(bins), self.max_files - taken.len());
-        if partitions.values().any(|files| details.moves(files[0])) {
-            refuse_for(old_spec_upserts(table, snapshot, self.context.now.timestamp_millis()))?;
+        if let Some(spec_id) = details.new_spec_id.filter(|_| partitions.values().any(|files| details.moves(files[0])))
+        {
+            move_guard::check(op.runtime.reader(), self.start, table, spec_id).await?;
         }
         let left_out = self.drop_unreadable(snapshot, &mut partitions)?;
         let ([mut moved, mut split, mut left], most) = ([0; 3], MOVED_BIN_OUTPUTS.saturating_mul(details.target_bytes));
@@ -186,21 +190,4 @@ impl<'a> Request<'a> {
         });
         recent.collect()
     }
-}
-
-/// Says why files must not be moved, if a streaming sink still writes equality deletes with an old spec. Those would no
-/// longer apply to the moved rows.
-fn old_spec_upserts(table: &Table, snapshot: &SnapshotFiles, now_ms: i64) -> Option<String> {
-    let metadata = &table.metadata;
-    let recent = metadata.snapshots.iter().filter(|it| it.timestamp_ms > now_ms - HOUR_MS && is_sinks_upsert(it));
-    let upserts: HashSet<i64> = recent.map(|snapshot| snapshot.snapshot_id).collect();
-    let mut entries = snapshot.manifests.iter().flat_map(|(_, manifest)| manifest.entries());
-    // The deletes of a spec with no partitions apply everywhere.
-    let is_old =
-        |it: &Entry| i64::from(it.partition.spec_id) != default_spec_id(metadata) && !it.partition.label.is_empty();
-    entries.any(|it| is_old(it) && upserts.contains(&it.snapshot_id)).then(|| {
-        "a streaming sink has written equality deletes with an older partition spec in the last hour, and those would \
-         miss moved rows: restart it, so that it takes the current spec, and wait an hour"
-            .to_owned()
-    })
 }
