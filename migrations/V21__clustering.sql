@@ -17,3 +17,13 @@ ALTER TABLE findings
     ADD COLUMN is_clustering_kept boolean,
     -- The `ranges` of the last scan that found files to sort, once a later one has found none.
     ADD COLUMN ranges_before jsonb;
+
+-- Whoever has muted every kind of recommendation gets none of the new one.
+DO $$
+DECLARE
+    earlier CONSTANT jsonb := '["cleanup_orphans", "compact_small_files", "convert_equality_deletes", "expire_snapshots",
+        "fold_indexes", "investigate_growth", "rewrite_deletes", "rewrite_manifests"]';
+BEGIN
+    UPDATE overrides SET value = jsonb_insert(earlier, '{1}', '"cluster_data"') WHERE setting = 'muted_kinds' AND value @> earlier;
+    UPDATE pending_overrides SET value = jsonb_insert(earlier, '{1}', '"cluster_data"') WHERE setting = 'muted_kinds' AND value @> earlier;
+END $$;

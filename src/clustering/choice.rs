@@ -7,11 +7,12 @@
 use std::collections::BTreeMap;
 
 use super::PartitionFiles;
+use crate::rewriter::SECOND_RUN_FILE;
 
 /// Everything is sorted if that saves a lookup this share of the bytes. Otherwise at most this share of them is.
 const FIFTH: f64 = 0.2;
 /// While a lookup reads no more than this many times the least that it could, no part is sorted.
-const TOLERATED: f64 = 1.8;
+const TOLERATED: f64 = 1.6;
 /// Everything is sorted if a lookup would still read this many times the least after sorting a part.
 const INTOLERABLE: f64 = 2.25;
 /// A gain of under this share of what a lookup reads is not worth more files.
@@ -31,10 +32,8 @@ pub struct SortBin {
     pub(super) columns: Vec<usize>,
     /// The bytes that it saves a lookup in one of those columns.
     pub(super) gain: f64,
-}
-
-fn total(bins: &[SortBin], of: fn(&SortBin) -> f64) -> f64 {
-    bins.iter().map(of).sum()
+    /// It is a part of its set of overlapping files, and becomes a sorted run beside the rest.
+    pub is_second_run: bool,
 }
 
 impl PartitionFiles {
@@ -89,15 +88,18 @@ impl PartitionFiles {
     fn choose_among(&self, files: Vec<usize>, columns: &[usize]) -> Vec<SortBin> {
         let (now, bytes) = (mean(columns, |column| self.reads(column, &files)), self.bytes(&files));
         let (files, tier_ends) = self.in_tiers(files, columns);
-        let options = Vec::from_iter(tier_ends.iter().map(|end| self.gaining_bins(files[..*end].to_vec(), columns)));
-        let gain = |bins: &[SortBin]| total(bins, |bin| bin.gain);
-        let least = now - options.iter().map(|bins| gain(bins)).fold(0.0, f64::max);
-        let cheapest_of_best = |most_bytes: f64| {
-            let allowed = || options.iter().filter(move |bins| total(bins, |bin| bin.bytes) <= most_bytes);
-            let best = allowed().map(|bins| gain(bins)).fold(0.0, f64::max);
-            allowed().find(|bins| gain(bins) >= best - NEGLIGIBLE * least).cloned().unwrap_or_default()
+        let options = |most_bytes: f64, is_second_run: bool| {
+            let ends = tier_ends.iter().take_while(|end| self.bytes(&files[..**end]) <= most_bytes);
+            Vec::from_iter(ends.map(|end| self.gaining_bins(files[..*end].to_vec(), columns, is_second_run)))
         };
-        let (whole, part) = (cheapest_of_best(f64::INFINITY), cheapest_of_best(FIFTH * bytes));
+        let gain = |bins: &[SortBin]| bins.iter().map(|bin| bin.gain).sum::<f64>();
+        let best = |options: &[Vec<SortBin>]| options.iter().map(|bins| gain(bins)).fold(0.0, f64::max);
+        let (any, parts) = (options(f64::INFINITY, false), options(FIFTH * bytes, true));
+        let least = now - best(&any);
+        let [whole, part] = [any, parts].map(|options| {
+            let enough = best(&options) - NEGLIGIBLE * least;
+            options.into_iter().find(|bins| gain(bins) >= enough).unwrap_or_default()
+        });
         let unsorted: f64 = whole.iter().map(|bin| mean(columns, |column| self.hull_bytes(column, &bin.files))).sum();
         let pays_soon = gain(&whole) >= (FIFTH * unsorted).max(NEGLIGIBLE * now);
         if pays_soon || now - gain(&part) > INTOLERABLE * least {
@@ -124,22 +126,23 @@ impl PartitionFiles {
         (files.into_iter().map(|(_, file)| file).collect(), ends)
     }
 
-    fn gaining_bins(&self, files: Vec<usize>, columns: &[usize]) -> Vec<SortBin> {
-        let bins = self.overlapping(files, columns).into_iter().map(|files| self.bin(files, columns));
+    fn gaining_bins(&self, files: Vec<usize>, columns: &[usize], is_second_run: bool) -> Vec<SortBin> {
+        let bins = self.overlapping(files, columns).into_iter().map(|files| self.bin(files, columns, is_second_run));
         bins.filter(|bin| bin.gain > 1.0).collect()
     }
 
     /// Makes a bin, whose gain leaves out what comes only from writing smaller files than it reads.
-    fn bin(&self, files: Vec<usize>, columns: &[usize]) -> SortBin {
+    fn bin(&self, files: Vec<usize>, columns: &[usize], is_second_run: bool) -> SortBin {
         let bytes = self.bytes(&files).max(1.0);
         let usual_size = files.iter().map(|file| (self.files[*file].bytes as f64).powi(2)).sum::<f64>() / bytes;
-        let outputs = bytes / usual_size.clamp(self.target_bytes, LARGE_FILE * self.target_bytes);
+        let smallest = self.target_bytes * if is_second_run { SECOND_RUN_FILE } else { 1.0 };
+        let outputs = bytes / usual_size.clamp(smallest, LARGE_FILE * self.target_bytes);
         let gain = mean(columns, |column| {
             let width = outputs.powf(-1.0 / columns.len() as f64) + 1.0 / self.axes[column].most_values(&files);
             let after = self.hull_bytes(column, &files) * width.min(1.0);
             self.reads(column, &files) - after.max(self.reads_of_sorted_run(column, &files))
         });
-        SortBin { files, bytes, columns: columns.to_vec(), gain }
+        SortBin { files, bytes, columns: columns.to_vec(), gain, is_second_run }
     }
 
     /// Returns the parts of a bin that still gain if only the files that `is_taken` accepts are sorted.
@@ -148,7 +151,7 @@ impl PartitionFiles {
         if files.len() == bin.files.len() {
             return vec![bin.clone()];
         }
-        let mut bins = self.gaining_bins(files, &bin.columns);
+        let mut bins = self.gaining_bins(files, &bin.columns, bin.is_second_run);
         bins.retain(|bin| bin.gain >= NEGLIGIBLE * mean(&bin.columns, |column| self.reads(column, &bin.files)));
         bins
     }

@@ -14,16 +14,18 @@ use crate::iceberg::cluster_key::{ClusterKey, KeyField, may_have_key};
 use crate::iceberg::layout::Layout;
 use crate::iceberg::manifest_list::ManifestRef;
 use crate::record::clustering::{ClusterBy, ClusteringFacts, FileRange, KeyColumnFacts, PartitionRanges};
-use crate::runtime::ManifestReader;
+use crate::runtime::Runtime;
 use crate::storage;
 
+/// A worker measures one table with more data files at a time.
+const MANY_FILES: i64 = 10_000;
 /// How many files and key columns a sample keeps the ranges of.
 const RANGE_FILES: usize = 40;
 const RANGE_COLUMNS: usize = 3;
 
 /// Returns `None` for a table with no key. What cannot be measured gets a reason, and does not fail the scan.
 pub async fn measure(
-    reader: &ManifestReader,
+    runtime: &Runtime,
     table: &Table,
     cluster_by: Option<&ClusterBy>,
     manifests: &[ManifestRef],
@@ -40,7 +42,9 @@ pub async fn measure(
         (facts.key, facts.field_ids) = (key.describe(), Some(key.field_ids()));
         facts.columns = key.fields.iter().map(unmeasured).collect();
         check_size(data_files)?;
-        let (clustering, facts) = (read(reader, table, &layout, &key, manifests, target_bytes).await?, facts.clone());
+        let _turn = if data_files > MANY_FILES { Some(runtime.large_table.acquire().await?) } else { None };
+        let (clustering, facts) =
+            (read(runtime.reader(), table, &layout, &key, manifests, target_bytes).await?, facts.clone());
         anyhow::Ok(Some(tokio::task::spawn_blocking(move || clustering.fill_in(facts)).await?))
     };
     match measuring.await {

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use super::{PartitionFiles, SortBin};
+use crate::rewriter::output_files;
 
 impl PartitionFiles {
     /// Returns how many files a bin is sorted into.
     pub fn outputs(&self, bin: &SortBin) -> usize {
-        (bin.bytes / self.target_bytes).ceil().max(1.0) as usize
+        output_files(bin.bytes as usize, self.target_bytes as usize, bin.is_second_run)
     }
 
     /// The bytes of a bin's outputs that a lookup in a column reads, on average.

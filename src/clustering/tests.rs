@@ -70,9 +70,9 @@ fn true_share(files: &[Simulated], rng: &mut StdRng) -> f64 {
     (0..400).map(|_| read(values.choose(rng).unwrap())).sum::<usize>() as f64 / 400.0 / values.len() as f64
 }
 
-fn sorted(files: impl Iterator<Item = Simulated>, run: u64) -> Vec<Simulated> {
+fn sorted(files: impl Iterator<Item = Simulated>, run: u64, is_second_run: bool) -> Vec<Simulated> {
     let values = file(files.flat_map(|file| file.values)).values;
-    let each = values.len().div_ceil(values.len().div_ceil(TARGET));
+    let each = values.len().div_ceil(crate::rewriter::output_files(values.len(), TARGET, is_second_run));
     values.chunks(each).map(|values| Simulated { values: values.to_vec(), run: Some(run) }).collect()
 }
 
@@ -80,7 +80,7 @@ fn sorted(files: impl Iterator<Item = Simulated>, run: u64) -> Vec<Simulated> {
 fn maintain(files: &mut Vec<Simulated>, rng: &mut StdRng) -> usize {
     let (bins, mut old) = (measured(files).bins(), Vec::from_iter(files.drain(..).map(Some)));
     for (_, bin) in &bins {
-        files.extend(sorted(bin.files.iter().map(|file| old[*file].take().unwrap()), rng.random()));
+        files.extend(sorted(bin.files.iter().map(|file| old[*file].take().unwrap()), rng.random(), bin.is_second_run));
     }
     files.extend(old.into_iter().flatten());
     bins.iter().map(|(_, bin)| bin.bytes as usize).sum()
@@ -116,7 +116,7 @@ fn the_shares_before_and_after_a_sort_are_within_a_fifth_of_the_truth() {
 fn twenty_small_appends_cost_a_fifth_of_full_sorts_and_at_most_double_a_lookup() {
     let rng = &mut StdRng::seed_from_u64(2);
     for (size, (name, draw)) in [4, 16, 40, 120].into_iter().zip(DISTRIBUTIONS) {
-        let mut files = sorted([file((0..size * TARGET - 50).map(|_| draw(rng)))].into_iter(), 0);
+        let mut files = sorted([file((0..size * TARGET - 50).map(|_| draw(rng)))].into_iter(), 0, false);
         let (mut rewritten, mut in_full, mut ratios) = (0, 0, 0.0);
         for _ in 0..20 {
             files.push(file((0..size * TARGET / 100).map(|_| draw(rng))));

@@ -8,7 +8,7 @@ use super::trash::ListedTrash;
 use crate::fault::is_permanent;
 use crate::iceberg::Table;
 use crate::iceberg::metadata::FileName;
-use crate::iceberg::trash::TRASH_FOLDER;
+use crate::iceberg::trash::is_below_a_trash;
 use crate::record::PlanKind;
 use crate::record::abandoned::AbandonedLocation;
 use crate::storage::location::{below, file_name};
@@ -93,7 +93,7 @@ async fn load(folder: &Table, file: &Object, found: &mut AbandonedLocation) -> R
 
 /// Whether a file lies in the folder's trash, or in that of a table which was nested in it.
 pub fn is_in_any_trash(object: &Object) -> bool {
-    object.path.split('/').any(|name| name == TRASH_FOLDER)
+    is_below_a_trash(&object.path)
 }
 
 /// Parses the name of a file that is `metadata/*.metadata.json`.

@@ -14,7 +14,7 @@ use super::recognise::WriterFolders;
 use super::trash::ListedTrash;
 use crate::iceberg::Table;
 use crate::iceberg::metadata::FileName;
-use crate::iceberg::trash::TRASH_FOLDER;
+use crate::iceberg::trash::is_below_a_trash;
 use crate::runtime::session::Session;
 use crate::storage::location::file_name;
 use crate::storage::{Location, Object, ObjectKind, blocking};
@@ -125,7 +125,7 @@ impl LocationListing {
             self.links.push(path.to_owned());
         }
         // The trash of a table that is or was nested here holds no table either.
-        if path.contains(TRASH_FOLDER) && path.split('/').any(|part| part == TRASH_FOLDER) {
+        if is_below_a_trash(path) {
             return;
         }
         if FileName::parse(file_name(path)).is_some() {

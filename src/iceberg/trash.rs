@@ -101,6 +101,11 @@ fn path_in(entry: &str, path: &str) -> String {
     format!("{TRASH_FOLDER}/{entry}/{FILES}/{path}")
 }
 
+/// Whether any folder on a path is a trash.
+pub fn is_below_a_trash(path: &str) -> bool {
+    path.contains(TRASH_FOLDER) && path.split('/').any(|name| name == TRASH_FOLDER)
+}
+
 /// Splits a path below a root into the entry that it lies in and the rest. Returns `None` for any other path.
 pub fn split_entry(path: &str) -> Option<(&str, &str)> {
     below(TRASH_FOLDER, path)?.split_once('/')

@@ -30,6 +30,18 @@ pub struct Arrangement {
     pub new_spec: Option<Arc<Spec>>,
     /// The outputs get equal shares of the rows, even if that leaves them well under the target size.
     pub has_even_files: bool,
+    /// The outputs will overlap a larger sorted run.
+    pub is_second_run: bool,
+}
+
+/// The share of the target size that the files of a second run aim for. A lookup reads one of them besides one of the main
+/// run, so they are as small as they can be without counting as small files.
+pub const SECOND_RUN_FILE: f64 = 0.8;
+
+/// Returns how many files so many bytes are written to.
+pub fn output_files(bytes: usize, target_bytes: usize, is_second_run: bool) -> usize {
+    let least = if is_second_run { (bytes as f64 / (target_bytes as f64 * SECOND_RUN_FILE)) as usize } else { 0 };
+    bytes.div_ceil(target_bytes).max(least).max(1)
 }
 
 impl Arrangement {

@@ -36,7 +36,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use tokio_util::sync::CancellationToken;
 
-pub use self::bin::{Arrangement, Bin, Input};
+pub use self::bin::{Arrangement, Bin, Input, SECOND_RUN_FILE, output_files};
 use self::io::Io;
 pub use self::metrics_modes::truncated_lengths;
 pub use self::positions::referenced_files;

@@ -8,7 +8,7 @@ use duckdb::arrow::datatypes::SchemaRef;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use tokio_util::sync::CancellationToken;
 
-use super::bin::{Bin, Input};
+use super::bin::{Bin, Input, output_files};
 use super::chunk_copy::{self, CopiedRowGroup};
 use super::io::Io;
 use super::new_partitions::folder_of;
@@ -62,7 +62,7 @@ impl RollingWriter {
             rows += kept;
             bytes += (file.file_bytes as f64 * (kept as f64 / file.records.max(1) as f64)) as usize;
         }
-        let mut files = bytes.div_ceil(target).max(1);
+        let mut files = output_files(bytes, target, bin.arrangement.is_second_run);
         // A plan cannot know how much its deletes remove. Larger files are better than ones that must be merged again.
         if files > 1 && bytes / files < target - target / 10 && deleted.iter().any(|rows| !rows.is_empty()) {
             files -= 1;

@@ -32,6 +32,8 @@ pub struct Runtime {
     duckdb: Arc<DuckDb>,
     reader: ManifestReader,
     rewrites: Arc<Semaphore>,
+    /// Taken by a scan that holds something in memory for each file of a large table.
+    pub large_table: Arc<Semaphore>,
     /// How many bins of data files are rewritten at a time.
     pub rewrite_slots: usize,
     /// The memory that each of those may use.
@@ -49,6 +51,7 @@ impl Runtime {
             duckdb: DuckDb::open((memory_limit_bytes / 8 * 3).max(MIN_MEMORY_BYTES / 2), spill_dir)?.into(),
             reader: ManifestReader::new(memory_limit_bytes / 16),
             rewrites: Semaphore::new(rewrite_slots).into(),
+            large_table: Semaphore::new(1).into(),
             rewrite_slots,
             rewrite_bytes: memory_limit_bytes as usize / rewrite_slots,
         })

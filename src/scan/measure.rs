@@ -69,9 +69,9 @@ impl Scanner<'_> {
         let mut files = sum.finish(session, table, self.probes.map(|probes| &probes.partitions)).await?;
         files.is_clustering_kept = self.keeps_clustering;
         if !self.keeps_clustering {
-            let (reader, cluster_by) = (self.runtime.reader(), self.cluster_by.as_ref());
+            let cluster_by = self.cluster_by.as_ref();
             let measuring =
-                clustering::measure(reader, table, cluster_by, &current.manifests, files.data_files, target);
+                clustering::measure(self.runtime, table, cluster_by, &current.manifests, files.data_files, target);
             files.clustering = Box::pin(measuring).await?;
         }
         let snapshots = describe::snapshots(&table.metadata);

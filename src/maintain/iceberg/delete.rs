@@ -11,7 +11,7 @@ use crate::gc::{FileCleanup, GcTarget, SkipReason};
 use crate::iceberg::Table;
 use crate::maintain::OperationContext;
 use crate::record::PlanFileState;
-use crate::record::plan::{FileOutcome, PlanContext, PlanFile};
+use crate::record::plan::{FileOutcome, PlanContext, PlanFile, Proposal};
 use crate::record::sample::{OrphanFacts, SnapshotFact};
 
 /// How many files are deleted between two checks of the table and the lease.
@@ -34,6 +34,24 @@ pub async fn list_files(
     let table = table.owning(&context.owned_folders)?;
     let cleanup = FileCleanup::list(op.runtime, &table, target, &context.overlapping_locations).await?;
     Ok((cleanup, reload(op, context).await?))
+}
+
+/// Adds files to a plan and to its totals. Each is a path, its size and when it was modified.
+pub async fn add_files(
+    op: &OperationContext<'_>,
+    plan: &mut Proposal,
+    files: Vec<(String, u64, i64)>,
+    role: &str,
+) -> Result<()> {
+    for files in files.chunks(PAGE) {
+        let mut page = Vec::new();
+        for (path, bytes, modified_us) in files.iter().cloned() {
+            (plan.files, plan.bytes) = (plan.files + 1, plan.bytes + bytes as i64);
+            page.push(PlanFile { number: plan.files, path, bytes: bytes as i64, modified_us, role: role.to_owned() });
+        }
+        op.store.add_files(&page).await?;
+    }
+    Ok(())
 }
 
 /// Reloads the table, and refuses if its files may no longer be deleted.

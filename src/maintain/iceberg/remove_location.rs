@@ -116,16 +116,8 @@ fn too_young(written_at: Option<DateTime<Utc>>, context: &PlanContext) -> Option
 }
 
 async fn add_files(op: &OperationContext<'_>, plan: &mut Proposal, objects: &[Object], role: &str) -> Result<()> {
-    for objects in objects.chunks(5 * BATCH) {
-        let mut page = Vec::new();
-        for Object { path, bytes, modified_at, .. } in objects {
-            let (bytes, modified_us) = (*bytes as i64, modified_at.unwrap_or_default().timestamp_micros());
-            (plan.files, plan.bytes) = (plan.files + 1, plan.bytes + bytes);
-            page.push(PlanFile { number: plan.files, path: path.clone(), bytes, modified_us, role: role.to_owned() });
-        }
-        op.store.add_files(&page).await?;
-    }
-    Ok(())
+    let file = |it: &Object| (it.path.clone(), it.bytes, it.modified_at.unwrap_or_default().timestamp_micros());
+    delete::add_files(op, plan, objects.iter().map(file).collect(), role).await
 }
 
 /// Moves some files, unless a table has come to use the folder or anyone has committed there.

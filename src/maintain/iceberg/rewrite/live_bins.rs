@@ -57,7 +57,8 @@ impl<'a> LiveBins<'a> {
             }
         }
         let Some(first) = inputs.first() else { return Ok(None) };
-        let (arrangement, enough) = (self.group.arrangement(&first.file)?, if any_is_due { 1 } else { 2 });
+        let (arrangement, enough) =
+            (self.group.arrangement(&first.file, files[0].bin_number)?, if any_is_due { 1 } else { 2 });
         let equality = deletes.equality_of(&Vec::from_iter(inputs.iter().map(|input| &*input.file)));
         let bin =
             Bin { inputs, equality, sequence: self.snapshot.sequence, target_bytes: details.target_bytes, arrangement };

@@ -12,10 +12,12 @@ mod conversion_plan;
 mod data_files;
 mod data_plan;
 mod delete_index;
+mod details;
 mod live_bins;
 pub mod manifest_io;
 mod manifests;
 mod move_guard;
+mod moves_and_splits;
 pub mod new_snapshot;
 mod request;
 mod snapshot_files;
@@ -27,9 +29,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 
 use self::attempt::RewriteAttempt;
+use self::details::{Details, Engine};
 pub use self::snapshot_files::planned_path;
 use crate::fault::{Mark, Permanent, Refused, is_caused_by, is_permanent, refuse_for};
 use crate::iceberg::Table;
@@ -37,7 +39,6 @@ use crate::iceberg::cluster_key::ClusterKey;
 use crate::iceberg::entry::Entry;
 use crate::iceberg::layout::Layout;
 use crate::maintain::{Operation, OperationContext};
-use crate::record::clustering::ClusterBy;
 use crate::record::plan::{GroupFile, Outcome, Plan, PlanContext, Proposal};
 use crate::rewriter::{Arrangement, Writes};
 use crate::storage;
@@ -54,72 +55,6 @@ pub enum Rewrite {
     Deletes,
     Conversion,
     Manifests,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct Details {
-    engine: Engine,
-    target_bytes: i64,
-    /// A rewrite of deletes also has small files without any among its inputs.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    merges_small_files: bool,
-    /// The setting when the plan was made, with its columns' field ids.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    cluster_by: Option<ClusterBy>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    splits_large_files: bool,
-    /// The spec that the files of any other are moved to.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    new_spec_id: Option<i32>,
-}
-
-impl Details {
-    fn new(target_bytes: i64) -> Details {
-        Details {
-            engine: Engine::Icepatrol,
-            target_bytes,
-            merges_small_files: false,
-            cluster_by: None,
-            splits_large_files: false,
-            new_spec_id: None,
-        }
-    }
-
-    fn moves(&self, file: &Entry) -> bool {
-        self.new_spec_id.is_some_and(|id| id != file.partition.spec_id)
-    }
-
-    /// Whether a file is over 180% of the target size, from which Spark splits one too.
-    fn is_large(&self, file: &Entry) -> bool {
-        i128::from(file.file_bytes) * 5 > i128::from(self.target_bytes) * 9 && file.records > 1
-    }
-
-    fn moves_or_splits(&self, file: &Entry) -> bool {
-        self.moves(file) || self.splits_large_files && self.is_large(file)
-    }
-
-    /// Stores a plan's input files, and returns its proposal without a summary.
-    async fn store_plan(&self, op: &OperationContext<'_>, inputs: &[GroupFile]) -> Result<Proposal> {
-        for page in inputs.chunks(5000) {
-            op.store.add_inputs(page).await?;
-        }
-        Ok(Proposal {
-            has_work: !inputs.is_empty(),
-            files: inputs.len() as i64,
-            bytes: inputs.iter().map(|file| file.bytes).fold(0, i64::saturating_add),
-            groups: Some(inputs.last().map_or(1, |file| file.group_number)),
-            on_trino: self.engine == Engine::Trino,
-            details: serde_json::to_value(self)?,
-            ..Proposal::default()
-        })
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Engine {
-    Icepatrol,
-    Trino,
 }
 
 /// The version of a table that a rewrite reads its inputs from, with its schemas and partition specs.
@@ -156,7 +91,7 @@ struct FileGroup {
 
 impl FileGroup {
     /// Returns how the rows of a bin that begins with `first` are to be written.
-    fn arrangement(&self, first: &Entry) -> Result<Arrangement> {
+    fn arrangement(&self, first: &Entry, bin_number: i64) -> Result<Arrangement> {
         let (layout, Details { cluster_by, new_spec_id, .. }) = (&self.start.layout, &self.details);
         let key = match self.kind {
             Rewrite::Cluster => Some(cluster_plan::required_key(layout, cluster_by.as_ref())?),
@@ -166,7 +101,8 @@ impl FileGroup {
         let new_spec = new_spec_id.filter(|_| self.details.moves(first)).map(|id| layout.spec(id)).transpose()?;
         let has_even_files =
             new_spec.is_none() && (self.kind == Rewrite::Cluster || self.details.moves_or_splits(first));
-        Ok(Arrangement { key: key.map(Arc::new), new_spec, has_even_files })
+        let is_second_run = self.details.second_runs.contains(&bin_number);
+        Ok(Arrangement { key: key.map(Arc::new), new_spec, has_even_files, is_second_run })
     }
 }
 

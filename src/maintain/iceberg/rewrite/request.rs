@@ -1,16 +1,16 @@
 //! What any plan of a data rewrite honours besides its kind: the table's key, a filter on partitions, and the requests to
 //! split large files and to move those of old specs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
 
-use super::bin_pack::{BinPacker, Candidate, bytes_of, total_bytes};
-use super::candidates::{Partitions, by_partition};
-use super::snapshot_files::{Activity, FileFilter, SnapshotFiles, SnapshotReader, planned_path};
-use super::{Details, StartingTable, move_guard};
+use super::bin_pack::{BinPacker, Candidate, bytes_of};
+use super::candidates::Partitions;
+use super::snapshot_files::{Activity, FileFilter, SnapshotFiles, SnapshotReader};
+use super::{Details, StartingTable};
 use crate::fault::Mark;
 use crate::iceberg::cluster_key::ClusterKey;
 use crate::iceberg::entry::Entry;
@@ -25,8 +25,6 @@ use crate::units;
 
 /// The most inputs that one plan has. The next plan takes the rest.
 pub const MAX_INPUTS: usize = 200_000;
-/// How many files of the target size a bin that is moved may fill. Each bin writes its own file in each new partition.
-const MOVED_BIN_OUTPUTS: i64 = 32;
 
 pub struct Request<'a> {
     pub start: &'a StartingTable,
@@ -105,51 +103,6 @@ impl<'a> Request<'a> {
             rewriter::check_table(&self.start.table, &self.start.layout, Writes::DataFiles).permanent()?;
         }
         snapshot.drop_unreadable(self.start, partitions)
-    }
-
-    /// Adds bins for the files that are to be split or moved, as far as the limits allow. Returns sentences on them.
-    pub async fn add_moves_and_splits(
-        &self,
-        op: &OperationContext<'_>,
-        snapshot: &SnapshotFiles,
-        bins: &mut Vec<Vec<Candidate>>,
-    ) -> Result<Vec<String>> {
-        let (details, table) = (&self.details, &self.start.table);
-        let taken: HashSet<&str> = bins.iter().flatten().map(|file| file.path.as_str()).collect();
-        let asked_for = snapshot.selected().filter(|file| details.moves_or_splits(file));
-        let mut partitions = by_partition(asked_for.filter(|file| !taken.contains(&*planned_path(table, &file.path))));
-        let (mut bytes_left, mut files_left) = (self.max_bytes - total_bytes(bins), self.max_files - taken.len());
-        if let Some(spec_id) = details.new_spec_id.filter(|_| partitions.values().any(|files| details.moves(files[0])))
-        {
-            move_guard::check(op.runtime.reader(), self.start, table, spec_id).await?;
-        }
-        let left_out = self.drop_unreadable(snapshot, &mut partitions)?;
-        let ([mut moved, mut split, mut left], most) = ([0; 3], MOVED_BIN_OUTPUTS.saturating_mul(details.target_bytes));
-        for files in partitions.values() {
-            let mut open_bytes = None;
-            for file in files {
-                if file.file_bytes > bytes_left || files_left == 0 {
-                    left += 1;
-                    continue;
-                }
-                (bytes_left, files_left) = (bytes_left - file.file_bytes, files_left - 1);
-                *if details.moves(file) { &mut moved } else { &mut split } += 1;
-                let joins = open_bytes.filter(|bytes: &i64| details.moves(file) && *bytes < most);
-                open_bytes = Some(joins.unwrap_or(0) + file.file_bytes);
-                match bins.last_mut().filter(|_| joins.is_some()) {
-                    Some(bin) => bin.push(snapshot.candidate(self.start, file)),
-                    None => bins.push(vec![snapshot.candidate(self.start, file)]),
-                }
-            }
-        }
-        let sentence = |count: i64, text: &str| (count > 0).then(|| text.replace("{}", &units::count(count, "file")));
-        let sentences = [
-            sentence(split, "Splits {} of over 180% of the target size."),
-            sentence(moved, "Moves {} of an older partition spec to the current one."),
-            sentence(left, "The plan's limits leave {} to split or move later."),
-            left_out,
-        ];
-        Ok(sentences.into_iter().flatten().collect())
     }
 
     /// Describes what a plan's bins are rewritten into. A move gives a file for each partition that its rows lie in.

@@ -47,18 +47,18 @@ impl Operation for PurgeTrash {
                 while let Some(objects) = batches.try_next().await? {
                     let mut page = Vec::new();
                     for object in objects {
-                        let file = (format!("{prefix}{TRASH_FOLDER}/{entry}/{}", object.path), object.bytes);
+                        let file = (format!("{prefix}{TRASH_FOLDER}/{entry}/{}", object.path), object.bytes, 0);
                         match object.path.as_str() {
                             RECORD => records.push(file),
                             path if needed.has(path) => kept += 1,
                             _ => page.push(file),
                         }
                     }
-                    add_files(op, &mut proposal, page, TRASHED_FILE).await?;
+                    delete::add_files(op, &mut proposal, page, TRASHED_FILE).await?;
                 }
             }
             if kept == kept_before {
-                add_files(op, &mut proposal, records, TRASH_RECORD).await?;
+                delete::add_files(op, &mut proposal, records, TRASH_RECORD).await?;
             }
         }
         proposal.has_work = proposal.files > 0;
@@ -115,20 +115,6 @@ async fn find_needed(op: &OperationContext<'_>, table: &Table, context: &PlanCon
     let (mut cleanup, table) = delete::list_files(op, context, table, target).await?;
     delete::mark_reachable(&mut cleanup, &table, None).await?;
     cleanup.unlisted_names().await
-}
-
-async fn add_files(
-    op: &OperationContext<'_>,
-    plan: &mut Proposal,
-    files: Vec<(String, u64)>,
-    role: &str,
-) -> Result<()> {
-    let mut page = Vec::new();
-    for (path, bytes) in files {
-        (plan.files, plan.bytes) = (plan.files + 1, plan.bytes + bytes as i64);
-        page.push(PlanFile { number: plan.files, path, bytes: bytes as i64, modified_us: 0, role: role.to_owned() });
-    }
-    if page.is_empty() { Ok(()) } else { op.store.add_files(&page).await }
 }
 
 /// Deletes those of the files whose entry is still due.
