@@ -55,7 +55,9 @@ def java_shares(folder: Path, values: Values) -> Shares:
     table = iceberg.hadoop.HadoopTables(spark._jsc.hadoopConfiguration()).load(str(folder))
 
     def size(condition: object) -> int:
-        tasks = iceberg.relocated.com.google.common.collect.Lists.newArrayList(table.newScan().filter(condition).planFiles())
+        tasks = iceberg.relocated.com.google.common.collect.Lists.newArrayList(
+            table.newScan().filter(condition).planFiles()
+        )
         return int(iceberg.BaseCombinedScanTask(tasks).sizeBytes()) if len(tasks) else 0
 
     whole, equal = size(iceberg.expressions.Expressions.alwaysTrue()), iceberg.expressions.Expressions.equal
@@ -77,7 +79,9 @@ def answer(folder: Path) -> object:
 
 
 def predictions(deployed: Deployment, column: str) -> Shares:
-    return dict(deployed.connection.execute(f"SELECT column_name, {column} FROM icepatrol.clustering_health").fetchall())
+    return dict(
+        deployed.connection.execute(f"SELECT column_name, {column} FROM icepatrol.clustering_health").fetchall()
+    )
 
 
 def set_key(deployed: Deployment, key: str, target: int) -> None:
@@ -92,14 +96,18 @@ def with_icepatrol(bench: Bench, folder: Path, key: str, target: int, values: Va
         deployed.start_workers(1, "--allow-apply")
         deployed.scan()
         # Planning over thousands of files is slow, and before the sort every value gives the same answer.
-        check_prediction("before", predictions(deployed, "read_share"), folder, {it: values[it][5::30] for it in values})
+        check_prediction(
+            "before", predictions(deployed, "read_share"), folder, {it: values[it][5::30] for it in values}
+        )
         predicted = predictions(deployed, "read_share_after")
         seconds, _ = timed(lambda: deployed.apply("lake", "cluster_data"))
         state, error, written = deployed.row("SELECT state, error, written_files FROM icepatrol.plans")
         check_equal("the plan's state", (state, error), ("applied", None))
         memory = deployed.peak_mib()
         report("cluster_data", f"{seconds:.1f} s, {written} files, {memory:.0f} MiB", "1 GiB", memory < 1024)
-        check_equal("what is left to sort", deployed.value("SELECT max(rewrite_bytes) FROM icepatrol.clustering_health"), 0)
+        check_equal(
+            "what is left to sort", deployed.value("SELECT max(rewrite_bytes) FROM icepatrol.clustering_health"), 0
+        )
     return seconds, check_prediction("after", predicted, folder, values)
 
 
@@ -114,7 +122,9 @@ def with_zamboni(folder: Path, key: str, target: int) -> float:
     ordering = {"mode": "zorder", "zorder": {"columns": KEYS[key]}}
     settings = {"ordering": ordering, "target_file_size_bytes": int(target * ZAMBONI_FACTOR)}
     config = folder.parent.parent / "table-config.json"
-    config.write_text(json.dumps({"version": 2, "warehouse": "local", "namespaces": {"db": {"tables": {"t": settings}}}}))
+    config.write_text(
+        json.dumps({"version": 2, "warehouse": "local", "namespaces": {"db": {"tables": {"t": settings}}}})
+    )
     by_column = ["--sort-by", key, "--target-file-size-bytes", str(int(target * ZAMBONI_FACTOR))]
     flags = ["--table-config", str(config)] if len(KEYS[key]) > 1 else by_column
     return compaction.run_zamboni(folder, "--rewrite-all", "--threads", str(os.cpu_count()), *flags)

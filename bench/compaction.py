@@ -38,7 +38,7 @@ Answer = tuple[object, ...]
 
 
 def made_up_rows(number: int, count: int, is_skewed: bool = False) -> pa.Table:
-    """Skewed visitors and amounts follow a Pareto distribution: most are small, and a few are millions of times larger."""
+    """Skewed visitors and amounts follow a Pareto distribution: a few are millions of times larger than most."""
     rng, ids = np.random.default_rng(number), np.arange(count) + number * count
     pages, tokens = pa.array([f"/products/{n}" for n in range(200)]), pa.py_buffer(rng.bytes(8 * count).hex().encode())
     columns = [

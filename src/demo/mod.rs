@@ -9,6 +9,7 @@ mod writer;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use parquet::basic::Compression;
 
 use writer::{Partitioning, TableWriter};
 
@@ -75,7 +76,8 @@ async fn finance_and_ops(root: &Path) -> Result<()> {
 
     // Sorted by account in name only: each load has every account, so a lookup of one opens every file.
     let mut payments = TableWriter::create(root, "finance/payments", "finance-data", Partitioning::None)?;
-    payments.set_property("write.target-file-size-bytes", "65536");
+    payments.set_property("write.target-file-size-bytes", "32768");
+    payments.codec = Compression::ZSTD(Default::default());
     payments.sort_by_account();
     for days_ago in [3.0, 2.0, 1.0] {
         payments.append_files(days_ago, 6, 2_400).await?;

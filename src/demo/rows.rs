@@ -8,6 +8,7 @@ use ::iceberg::spec::{NestedField, PrimitiveType, Schema, Type};
 use anyhow::Result;
 use duckdb::arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
 use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
 pub const REGIONS: [&str; 4] = ["africa", "americas", "asia", "europe"];
@@ -31,7 +32,7 @@ pub fn account(id: i64) -> i64 {
 }
 
 /// Encodes a data file with one row for each id. With no `region`, the rows are spread over all regions.
-pub fn data_file(ids: Range<i64>, region: Option<&str>) -> Result<Vec<u8>> {
+pub fn data_file(ids: Range<i64>, region: Option<&str>, codec: Compression) -> Result<Vec<u8>> {
     let region = |id: i64| region.unwrap_or(REGIONS[id as usize % REGIONS.len()]);
     let columns: Vec<ArrayRef> = vec![
         Arc::new(Int64Array::from_iter_values(ids.clone())),
@@ -39,7 +40,7 @@ pub fn data_file(ids: Range<i64>, region: Option<&str>) -> Result<Vec<u8>> {
         Arc::new(Int64Array::from_iter_values(ids.clone().map(account))),
         Arc::new(Float64Array::from_iter_values(ids.map(|id| (account(id) % 50_000) as f64 / 100.0))),
     ];
-    parquet(&schema()?, columns)
+    parquet(&schema()?, columns, codec)
 }
 
 pub fn position_deletes(data_file: &str, positions: &[i64]) -> Result<Vec<u8>> {
@@ -48,7 +49,7 @@ pub fn position_deletes(data_file: &str, positions: &[i64]) -> Result<Vec<u8>> {
         (DELETED_POSITION_FIELD, "pos", PrimitiveType::Long),
     ])?;
     let paths = StringArray::from(vec![data_file; positions.len()]);
-    parquet(&schema, vec![Arc::new(paths), Arc::new(Int64Array::from(positions.to_vec()))])
+    parquet(&schema, vec![Arc::new(paths), Arc::new(Int64Array::from(positions.to_vec()))], Compression::UNCOMPRESSED)
 }
 
 fn schema_of(columns: &[(i32, &str, PrimitiveType)]) -> Result<Schema> {
@@ -57,10 +58,12 @@ fn schema_of(columns: &[(i32, &str, PrimitiveType)]) -> Result<Schema> {
     Ok(Schema::builder().with_fields(fields).build()?)
 }
 
-fn parquet(schema: &Schema, columns: Vec<ArrayRef>) -> Result<Vec<u8>> {
+/// Encodes a file. A compressed one also has dictionaries, so that it is about as large as a rewrite makes it.
+fn parquet(schema: &Schema, columns: Vec<ArrayRef>, codec: Compression) -> Result<Vec<u8>> {
     let batch = RecordBatch::try_new(schema_to_arrow_schema(schema)?.into(), columns)?;
     let properties = WriterProperties::builder()
-        .set_dictionary_enabled(false)
+        .set_compression(codec)
+        .set_dictionary_enabled(codec != Compression::UNCOMPRESSED)
         .set_column_dictionary_enabled("region".into(), true)
         .set_column_dictionary_enabled("file_path".into(), true);
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build()))?;

@@ -12,6 +12,7 @@ use ::iceberg::spec::{
     ManifestWriterBuilder, PartitionSpec, Schema, Struct, Transform,
 };
 use anyhow::{Context, Result, ensure};
+use parquet::basic::Compression;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -29,6 +30,7 @@ pub struct TableWriter {
     schema: Arc<Schema>,
     spec: PartitionSpec,
     metadata: Value,
+    pub codec: Compression,
     /// The last sequence number, which is also the metadata file's version.
     sequence: i64,
     next_id: i64,
@@ -54,8 +56,8 @@ impl TableWriter {
             "default-sort-order-id": 0, "sort-orders": [{"order-id": 0, "fields": []}],
             "properties": {"owner": owner}, "snapshots": [], "snapshot-log": [], "metadata-log": [],
         });
-        let (manifests, live) = (Vec::new(), Vec::new());
-        Ok(TableWriter { folder, location, schema, spec, metadata, sequence: 0, next_id: 0, manifests, live })
+        let (manifests, live, codec) = (Vec::new(), Vec::new(), Compression::UNCOMPRESSED);
+        Ok(TableWriter { folder, location, schema, spec, metadata, codec, sequence: 0, next_id: 0, manifests, live })
     }
 
     pub fn set_property(&mut self, property: &str, value: &str) {
@@ -119,7 +121,7 @@ impl TableWriter {
                 HashMap::from([(ID_FIELD, Datum::long(id)), (ACCOUNT_FIELD, Datum::long(account.unwrap_or(0)))])
             };
             let accounts = ids.clone().map(rows::account);
-            let mut file = self.put_parquet(&name, &rows::data_file(ids.clone(), region)?, days_ago)?;
+            let mut file = self.put_parquet(&name, &rows::data_file(ids.clone(), region, self.codec)?, days_ago)?;
             let partition = Struct::from_iter(region.map(|name| Some(Literal::string(name))));
             file.content(DataContentType::Data).partition(partition).record_count(each as u64);
             file.lower_bounds(bounds(ids.start, accounts.clone().min()));

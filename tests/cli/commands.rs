@@ -19,7 +19,7 @@ async fn the_demo_runs_on_a_machine_with_no_database() {
     assert!(demo.contains("needs_attention") && demo.contains("healthy") && !demo.contains('\x1b'), "{demo}");
     assert_eq!(
         sql(&url, "SELECT count(DISTINCT kind) FROM icepatrol.recommendation_feed").await.unwrap().unwrap(),
-        if cfg!(feature = "lance") { "7" } else { "6" }
+        if cfg!(feature = "lance") { "8" } else { "7" }
     );
     assert!(sql(&crate::support::process::as_login(&url, "icepatrol"), "SELECT 1").await.is_err());
 

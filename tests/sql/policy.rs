@@ -46,7 +46,7 @@ async fn values_are_taken_as_people_type_them() {
         (
             "auto_apply",
             "All",
-            "cleanup_orphans,compact_small_files,convert_equality_deletes,expire_snapshots,fold_indexes,rewrite_deletes,rewrite_manifests",
+            "cleanup_orphans,cluster_data,compact_small_files,convert_equality_deletes,expire_snapshots,fold_indexes,rewrite_deletes,rewrite_manifests",
         ),
     ] {
         env.exec(&format!("SELECT icepatrol.set_policy(NULL, '{setting}', '{typed}')")).await;
