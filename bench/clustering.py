@@ -130,7 +130,7 @@ def with_zamboni(folder: Path, key: str, target: int) -> float:
     return compaction.run_zamboni(folder, "--rewrite-all", "--threads", str(os.cpu_count()), *flags)
 
 
-def against_peers(bench: Bench, copies: int = 1, target: int = 64 << 20) -> None:
+def against_peers(bench: Bench, gigabytes: int = 1, target: int = 64 << 20) -> None:
     """BENCH_CASES may name some of sort, zorder, uniform, skewed, spark and zamboni. It then leaves the others out."""
     peer_runs: dict[str, Callable[[Path, str, int], float]] = {"spark": with_spark, "zamboni": with_zamboni}
     chosen = os.environ.get("BENCH_CASES", "sort zorder uniform skewed spark zamboni").split()
@@ -138,12 +138,12 @@ def against_peers(bench: Bench, copies: int = 1, target: int = 64 << 20) -> None
         for is_skewed in (name == "skewed" for name in ["uniform", "skewed"] if name in chosen):
             print(f"  {key}, {'skewed' if is_skewed else 'uniform'}", flush=True)
             values = lookups(columns, is_skewed)
-            with compaction.fragmented(bench, copies=copies, is_skewed=is_skewed) as folder:
+            with compaction.fragmented(bench, is_skewed=is_skewed, gigabytes=gigabytes) as folder:
                 before = answer(folder)
                 ours, shares = with_icepatrol(bench, folder, key, target, values)
                 check_equal("the table before", answer(folder), before)
             for peer in (name for name in peer_runs if name in chosen):
-                with compaction.fragmented(bench, copies=copies, is_skewed=is_skewed) as folder:
+                with compaction.fragmented(bench, is_skewed=is_skewed, gigabytes=gigabytes) as folder:
                     try:
                         theirs, their_shares = peer_runs[peer](folder, key, target), shares_of(folder, values)
                     except subprocess.CalledProcessError as error:
@@ -157,8 +157,9 @@ def against_peers(bench: Bench, copies: int = 1, target: int = 64 << 20) -> None
 
 
 def ten_gigabytes(bench: Bench) -> None:
-    print("  the inputs are ten hard links to each of 1,000 files; a sort needs 55 GB of disk", flush=True)
-    against_peers(bench, copies=10, target=compaction.TARGET_BYTES)
+    """Its rows all differ. Copies would lie side by side after a sort, and compress to almost nothing."""
+    print("  the inputs need 20 GB of disk, and a sort 55 GB more", flush=True)
+    against_peers(bench, gigabytes=10, target=compaction.TARGET_BYTES)
 
 
 def upkeep(bench: Bench) -> None:

@@ -52,20 +52,20 @@ def made_up_rows(number: int, count: int, is_skewed: bool = False) -> pa.Table:
     return pa.table(columns, schema=SCHEMA)
 
 
-def write_files(root: Path, files: int, is_skewed: bool) -> None:
-    """Each file is one row group."""
+def write_files(root: Path, files: int, is_skewed: bool, gigabytes: int) -> None:
+    """Writes so many files for each GB. Each file is one row group."""
 
     def write(number: int) -> None:
         rows = made_up_rows(number, ROWS // files, is_skewed)
         pq.write_table(rows, root / f"{number}.parquet", len(rows), compression="zstd", use_dictionary=["page"])
 
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(write, range(files)))
+        list(pool.map(write, range(files * gigabytes)))
 
 
-def source_files(bench: Bench, files: int, is_skewed: bool) -> list[Path]:
-    name = f"{'skewed' if is_skewed else 'small'}-files-{files}"
-    return sorted(tables.cached(bench, name, lambda root: write_files(root, files, is_skewed)).iterdir())
+def source_files(bench: Bench, files: int, is_skewed: bool, gigabytes: int = 1) -> list[Path]:
+    name = f"{'skewed' if is_skewed else 'small'}-files-{files}" + (f"-times-{gigabytes}" if gigabytes > 1 else "")
+    return sorted(tables.cached(bench, name, lambda root: write_files(root, files, is_skewed, gigabytes)).iterdir())
 
 
 @contextmanager
@@ -75,9 +75,10 @@ def fragmented(
     copies: int = 1,
     properties: dict[str, str] | None = None,
     is_skewed: bool = False,
+    gigabytes: int = 1,
 ) -> Iterator[Path]:
     """Yields the folder of a path-based table db.t, written by PyIceberg, and removes it afterwards."""
-    sources = source_files(bench, files, is_skewed)
+    sources = source_files(bench, files, is_skewed, gigabytes)
     root = Path(tempfile.mkdtemp(prefix="compaction-", dir=bench.folder))
     try:
         catalog, folder = SqlCatalog("writer", uri=f"sqlite:///{root}/writer.db"), root / "db/t"

@@ -19,7 +19,7 @@ BEGIN
     IF NOT r.fires THEN RETURN r; END IF;
     r.critical := false;
     r.confidence := 'medium';
-    r.estimated_impact := format('%s of %s are sorted by %s.', to_char((a.clustering -> 'rewrite_files')::bigint, 'FM999,999,999'),
+    r.estimated_impact := format('It sorts %s of %s by %s.', to_char((a.clustering -> 'rewrite_files')::bigint, 'FM999,999,999'),
         human_count(a.data_files, 'data file'), a.clustering ->> 'key');
     spark := spark_clustering(a);
     r.spark_command := spark.command;
