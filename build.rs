@@ -15,12 +15,12 @@ fn main() {
 }
 
 /// Writes a list of (path, text) for every Postgres view and function, so that a new file cannot be forgotten.
+/// Its paths are relative, since another clone that shares the target folder uses the same list.
 fn embed_definitions() {
-    let root = PathBuf::from(env::var("CARGO_MANIFEST_DIR").unwrap());
     let mut list = String::from("&[\n");
     for folder in ["sql/private", "sql/views", "sql/functions"] {
-        for file in sql_files(&root.join(folder)) {
-            writeln!(list, "({:?}, include_str!({file:?})),", file.strip_prefix(&root).unwrap()).unwrap();
+        for file in sql_files(Path::new(folder)) {
+            writeln!(list, r#"({file:?}, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", {file:?}))),"#).unwrap();
         }
     }
     fs::write(PathBuf::from(env::var("OUT_DIR").unwrap()).join("definitions.rs"), list + "]").unwrap();
