@@ -2,6 +2,8 @@
 //!
 //! DuckDB's sort holds a fixed number of rows in memory, so it fails on long keys.
 
+mod file;
+mod merge;
 mod records;
 mod spill;
 
@@ -22,6 +24,8 @@ use crate::units;
 /// The sorted payloads are returned in chunks of about this many bytes, or this many records.
 const CHUNK_BYTES: usize = 4 << 20;
 const CHUNK_RECORDS: usize = 8192;
+/// How many chunks may be ready, so that their reader has work while the merge waits for the disk.
+const CHUNKS_AHEAD: usize = 4;
 /// How many runs are sorted and spilled at a time, while the next one is filled.
 const SPILLING_RUNS: usize = 2;
 
@@ -98,14 +102,14 @@ impl Sorter {
         for run in spilling {
             run.await?.with_context(|| format!("cannot sort in {}", folder.display()))?;
         }
-        let (sender, chunks) = mpsc::channel(2);
+        let (sender, chunks) = mpsc::channel(CHUNKS_AHEAD);
         let sorting = spawn_blocking(move || {
             let mut out = Output { sender, payloads: BinaryBuilder::new(), numbers: Vec::new() };
             match spill {
                 Some(mut spill) => {
                     spill.add_run(pending)()?;
                     super::heap::trim();
-                    spill.merge(2 * run_bytes, |record, first| out.push(record, first))?
+                    spill.merge((SPILLING_RUNS + 1) * run_bytes, |record, first| out.push(record, first))?
                 }
                 None => pending.drain_sorted(|record| out.push(record, 0))?,
             }
@@ -164,9 +168,14 @@ mod tests {
     #[tokio::test]
     async fn any_keys_come_out_as_a_stable_sort_puts_them_whatever_the_memory() {
         let rng = &mut StdRng::seed_from_u64(4);
-        for (memory, prefix, lengths) in
-            [(1 << 24, 0, 0..30), (2000, 0, 0..30), (1 << 14, 40, 0..16), (1 << 14, 3, 9..10), (64, 20_000, 0..3)]
-        {
+        for (memory, prefix, lengths) in [
+            (1 << 24, 0, 0..30),
+            (2000, 0, 0..30),
+            (1 << 14, 40, 0..16),
+            (1 << 14, 3, 9..10),
+            (9000, 9, 0..5),
+            (64, 20_000, 0..3),
+        ] {
             let mut record = |number: u64| {
                 let own = Vec::from_iter((0..rng.random_range(lengths.clone())).map(|_| rng.random_ratio(1, 9).into()));
                 ([vec![7; prefix], own].concat(), number.to_string().repeat(rng.random_range(0..4)), number)

@@ -6,8 +6,8 @@ use std::io;
 pub const MAX_BYTES: usize = 1 << 30;
 /// How many bytes of a key are sorted as a number.
 const PREFIX_BYTES: usize = 12;
-/// How many records are fetched into the processor's cache together.
-const FETCHED_TOGETHER: usize = 32;
+/// How many records ahead one is fetched into the processor's cache.
+const FETCHED_AHEAD: usize = 16;
 
 /// A record is encoded as three varints, which are the two lengths and its position, and then the key and the payload.
 #[derive(Clone, Copy)]
@@ -52,6 +52,20 @@ pub fn prefix_of(key: &[u8]) -> u128 {
     match key.first_chunk().zip(key.last_chunk()) {
         Some((first, last)) => word(first) << 64 | word(last) << (8 * (16 - key.len())),
         None => key.iter().rev().fold(0, |prefix, byte| prefix >> 8 | u128::from(*byte) << 120),
+    }
+}
+
+/// Starts to bring the 128 bytes from `at` into the processor's cache.
+#[inline]
+pub fn prefetch(bytes: &[u8], at: usize) {
+    for byte in [at, at + 64, at + 127].into_iter().filter_map(|at| bytes.get(at)) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: it is only a hint, and every x86-64 processor has it.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::from_ref(byte).cast());
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        std::hint::black_box(*byte);
     }
 }
 
@@ -112,12 +126,9 @@ impl Records {
             let ties = order.chunk_by_mut(|a, b| a >> 32 == b >> 32);
             ties.for_each(|tied| tied.sort_by_key(|entry| record(entry).key));
         }
-        for entries in order.chunks(FETCHED_TOGETHER) {
-            // These reads do not depend on each other, so their cache misses overlap.
-            let lines =
-                entries.iter().flat_map(|entry| [0, 64, 96].map(|skip| (offset(entry) + skip).min(bytes.len() - 1)));
-            std::hint::black_box(lines.fold(0, |sum, at| sum ^ bytes[at]));
-            entries.iter().try_for_each(|entry| visit(record(entry)))?;
+        for (position, entry) in order.iter().enumerate() {
+            prefetch(bytes, order.get(position + FETCHED_AHEAD).map_or(0, offset));
+            visit(record(entry))?;
         }
         bytes.clear();
         order.clear();
