@@ -52,7 +52,7 @@ impl fmt::Display for Sink<'_> {
 
 /// Returns the sink that committed this snapshot, if it added equality deletes.
 pub fn upserting_sink(snapshot: &Snapshot) -> Option<Sink<'_>> {
-    Sink::all_of(snapshot).next().filter(|_| snapshot.summary.number("added-equality-delete-files") > Some(0))
+    Sink::all_of(snapshot).next().filter(|_| snapshot.is_upsert())
 }
 
 /// A sink, and when it last committed to a branch.

@@ -14,6 +14,11 @@ impl Snapshot {
         self.summary.get("engine-name") == Some(ENGINE_NAME)
     }
 
+    /// Whether it added equality deletes.
+    pub fn is_upsert(&self) -> bool {
+        self.summary.number("added-equality-delete-files") > Some(0)
+    }
+
     /// Whether it may have changed rows.
     pub fn is_write(&self) -> bool {
         self.summary.get("operation") != Some("replace") && !self.is_icepatrols()

@@ -61,7 +61,7 @@ impl<'a> DataFileRewrite<'a> {
         for bin in &mut self.bins {
             let read = &bin.rewritten.read;
             let uses_old_spec = live.has_later_partition_delete(read, std::slice::from_ref(&read.inputs[0].file));
-            refuse_for(uses_old_spec.then(|| move_guard::refusal("a writer")))?;
+            refuse_for(uses_old_spec.then(|| move_guard::refusal(None)))?;
             // An error comes up again, and is reported, when the bin is rewritten anew.
             let Ok(Some((_, now))) = live.bin(&bin.planned) else { continue };
             if !is_unchanged(read, &now, layout) || live.has_later_partition_delete(read, &bin.replacement.added) {
