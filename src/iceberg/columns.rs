@@ -44,8 +44,12 @@ fn collect(parent: &Value, outer: &[String], columns: &mut Vec<Column>) {
 /// Parses the current schema. It is null if the metadata has none.
 pub fn current_schema(metadata: &Metadata) -> Value {
     let mut schemas = metadata.schemas.iter().rev().filter_map(|text| serde_json::from_str::<Value>(text.get()).ok());
-    let is_current = |schema: &Value| metadata.current_schema_id.is_none_or(|id| schema["schema-id"] == id);
-    schemas.find(is_current).unwrap_or_default()
+    schemas.find(|schema| is_current(schema, metadata)).unwrap_or_default()
+}
+
+/// Whether a schema may be the current one. Format 1 lets its id be left out, which then is 0.
+pub fn is_current(schema: &Value, metadata: &Metadata) -> bool {
+    metadata.current_schema_id.is_none_or(|id| schema["schema-id"].as_i64().unwrap_or(0) == id)
 }
 
 /// Finds the item with this name or, failing that, the only one that has it in another case.

@@ -46,10 +46,7 @@ impl Layout {
             texts.iter().rev().map(|text| Ok(serde_json::from_str(text.get())?)).collect()
         };
         let mut schemas = parse(&metadata.schemas)?;
-        let is_current = |schema: &Value| match metadata.current_schema_id {
-            Some(id) => schema["schema-id"].as_i64().unwrap_or(0) == id,
-            None => true,
-        };
+        let is_current = |schema: &Value| super::columns::is_current(schema, metadata);
         let current = schemas.iter().position(is_current).context("its metadata has no current schema")?;
         schemas[..=current].rotate_right(1);
         let mut orders = parse(&metadata.sort_orders)?.into_iter();

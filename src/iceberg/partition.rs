@@ -50,7 +50,9 @@ impl Specs {
         for source in sources {
             while !types.contains_key(&source) {
                 let Some(schema) = schemas.next() else { break };
-                collect_types(&schema, &mut types);
+                for column in super::columns::of_schema(&schema) {
+                    types.entry(i64::from(column.id)).or_insert(column.kind);
+                }
             }
         }
         let specs = metadata.partition_specs.iter().map(|spec| {
@@ -115,15 +117,6 @@ pub fn describe_default_spec(metadata: &Metadata, schema: &Json) -> Vec<FieldDes
         FieldDescription { name, transform, column: text("name"), column_type: text("type") }
     });
     fields.collect()
-}
-
-fn collect_types(parent: &Json, types: &mut HashMap<i64, String>) {
-    for field in parent["fields"].as_array().into_iter().flatten() {
-        match (field["id"].as_i64(), &field["type"]) {
-            (Some(id), Json::String(name)) => _ = types.entry(id).or_insert_with(|| name.clone()),
-            (_, nested) => collect_types(nested, types),
-        }
-    }
 }
 
 impl Format {
