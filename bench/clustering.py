@@ -202,4 +202,4 @@ def twenty_appends(deployed: Deployment, root: Path, target: int, is_skewed: boo
     figure = f"{rewritten / 1e9:.2f} GB of {in_full / 1e9:.1f} = {rewritten / in_full:.1%}"
     report("rewritten in 20 rounds, against a full sort in each", figure, "a fifth", 5 * rewritten <= in_full)
     figure = f"{statistics.mean(ratios):.2f}x on average, at most {max(ratios):.2f}x"
-    report("a lookup, against one after a full sort", figure, "2x over the rounds", statistics.mean(ratios) <= 2)
+    report("a lookup, against one after a full sort", figure, "2x in every round", max(ratios) <= 2)

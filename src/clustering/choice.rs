@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use super::PartitionFiles;
-use crate::rewriter::SECOND_RUN_FILE;
+use crate::rewriter::output_files;
 
 /// Everything is sorted if that saves a lookup this share of the bytes. Otherwise at most this share of them is.
 const FIFTH: f64 = 0.2;
@@ -15,6 +15,11 @@ const FIFTH: f64 = 0.2;
 const TOLERATED: f64 = 1.6;
 /// Everything is sorted if a lookup would still read this many times the least after sorting a part.
 const INTOLERABLE: f64 = 2.25;
+/// Once a lookup reads this many times what it would after sorting everything into files of the target size, less is
+/// enough: a part that saves a slight share of its reads, or a whole sort that saves it a twelfth of the bytes.
+const NEARLY_TWICE: f64 = 1.95;
+const SLIGHT: f64 = 0.02;
+const TWELFTH: f64 = 1.0 / 12.0;
 /// A gain of under this share of what a lookup reads is not worth more files.
 const NEGLIGIBLE: f64 = 0.05;
 /// A tier's files are at most this many times narrower than its widest.
@@ -96,19 +101,32 @@ impl PartitionFiles {
         let best = |options: &[Vec<SortBin>]| options.iter().map(|bins| gain(bins)).fold(0.0, f64::max);
         let (any, parts) = (options(f64::INFINITY, false), options(FIFTH * bytes, true));
         let least = now - best(&any);
-        let [whole, part] = [any, parts].map(|options| {
-            let enough = best(&options) - NEGLIGIBLE * least;
+        let [whole, part] = [(any, NEGLIGIBLE), (parts, SLIGHT)].map(|(options, forgone)| {
+            let enough = best(&options) - forgone * least;
             options.into_iter().find(|bins| gain(bins) >= enough).unwrap_or_default()
         });
         let unsorted: f64 = whole.iter().map(|bin| mean(columns, |column| self.hull_bytes(column, &bin.files))).sum();
-        let pays_soon = gain(&whole) >= (FIFTH * unsorted).max(NEGLIGIBLE * now);
-        if pays_soon || now - gain(&part) > INTOLERABLE * least {
-            whole
-        } else if now > TOLERATED * least && gain(&part) >= NEGLIGIBLE * now {
-            part
-        } else {
-            Vec::new()
-        }
+        let pays = |share: f64| gain(&whole) >= (share * unsorted).max(NEGLIGIBLE * now);
+        let reads_after = |bins: &[SortBin]| now - bins.iter().map(|bin| self.saved_reads(bin)).sum::<f64>();
+        let limit = NEARLY_TWICE * reads_after(&whole);
+        // Estimates shift with each sort, which must not be a reason to sort the same rows again.
+        let has_new_rows = part.iter().flat_map(|bin| &bin.files).any(|file| self.files[*file].run.is_none());
+        let least_gain = now
+            * match has_new_rows {
+                true if now > limit => SLIGHT,
+                false if now <= INTOLERABLE * least => FIFTH,
+                _ => NEGLIGIBLE,
+            };
+        let part = if now > TOLERATED * least && gain(&part) >= least_gain { part } else { Vec::new() };
+        // A part may come out larger than predicted, and the next run must still find nothing to do.
+        let stays_over_limit = reads_after(&part) > limit * if part.is_empty() { 1.0 } else { 1.0 - NEGLIGIBLE };
+        let is_whole = pays(FIFTH) || now - gain(&part) > INTOLERABLE * least || pays(TWELFTH) && stays_over_limit;
+        if is_whole { whole } else { part }
+    }
+
+    /// The bytes that sorting a bin is predicted to save a lookup. Unlike its gain, that counts smaller files too.
+    fn saved_reads(&self, bin: &SortBin) -> f64 {
+        mean(&bin.columns, |column| self.reads(column, &bin.files) - self.predicted_reads(column, bin))
     }
 
     /// Orders files as a bin has them, and returns where each tier ends.
@@ -131,12 +149,14 @@ impl PartitionFiles {
         bins.filter(|bin| bin.gain > 1.0).collect()
     }
 
-    /// Makes a bin, whose gain leaves out what comes only from writing smaller files than it reads.
+    /// Makes a bin. Unless it is a second run, its gain leaves out what comes only from writing smaller files than it reads.
     fn bin(&self, files: Vec<usize>, columns: &[usize], is_second_run: bool) -> SortBin {
         let bytes = self.bytes(&files).max(1.0);
         let usual_size = files.iter().map(|file| (self.files[*file].bytes as f64).powi(2)).sum::<f64>() / bytes;
-        let smallest = self.target_bytes * if is_second_run { SECOND_RUN_FILE } else { 1.0 };
-        let outputs = bytes / usual_size.clamp(smallest, LARGE_FILE * self.target_bytes);
+        let outputs = match is_second_run {
+            true => output_files(bytes as usize, self.target_bytes as usize, true) as f64,
+            false => bytes / usual_size.clamp(self.target_bytes, LARGE_FILE * self.target_bytes),
+        };
         let gain = mean(columns, |column| {
             let width = outputs.powf(-1.0 / columns.len() as f64) + 1.0 / self.axes[column].most_values(&files);
             let after = self.hull_bytes(column, &files) * width.min(1.0);

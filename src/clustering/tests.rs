@@ -115,18 +115,18 @@ fn the_shares_before_and_after_a_sort_are_within_a_fifth_of_the_truth() {
 #[test]
 fn twenty_small_appends_cost_a_fifth_of_full_sorts_and_at_most_double_a_lookup() {
     let rng = &mut StdRng::seed_from_u64(2);
-    for (size, (name, draw)) in [4, 16, 40, 120].into_iter().zip(DISTRIBUTIONS) {
+    for (size, (name, draw)) in (2..45).chain([120]).zip(DISTRIBUTIONS.into_iter().cycle()) {
         let mut files = sorted([file((0..size * TARGET - 50).map(|_| draw(rng)))].into_iter(), 0, false);
-        let (mut rewritten, mut in_full, mut ratios) = (0, 0, 0.0);
+        let (mut rewritten, mut in_full, mut worst) = (0, 0, 0.0);
         for _ in 0..20 {
             files.push(file((0..size * TARGET / 100).map(|_| draw(rng))));
             rewritten += maintain(&mut files, rng);
             assert_eq!(maintain(&mut files, rng), 0, "{name}");
             let rows: usize = files.iter().map(|file| file.values.len()).sum();
             in_full += rows;
-            ratios += true_share(&files, rng) * rows.div_ceil(TARGET) as f64;
+            worst = f64::max(worst, true_share(&files, rng) * rows.div_ceil(TARGET) as f64);
         }
-        assert!(5 * rewritten <= in_full && ratios <= 2.0 * 20.0, "{name}: {rewritten} of {in_full}, {ratios}");
+        assert!(5 * rewritten <= in_full && worst <= 2.0, "{size} files, {name}: {rewritten} of {in_full}, {worst}");
     }
 }
 

@@ -36,12 +36,18 @@ pub struct Arrangement {
 
 /// The share of the target size that the files of a second run aim for. A lookup reads one of them besides one of the main
 /// run, so they are as small as they can be without counting as small files.
-pub const SECOND_RUN_FILE: f64 = 0.8;
+const SECOND_RUN_FILE: f64 = 0.8;
+/// The share that they never exceed, so that the two together stay under twice the target size.
+const LARGEST_SECOND_RUN_FILE: f64 = 0.9;
 
 /// Returns how many files so many bytes are written to.
 pub fn output_files(bytes: usize, target_bytes: usize, is_second_run: bool) -> usize {
-    let least = if is_second_run { (bytes as f64 / (target_bytes as f64 * SECOND_RUN_FILE)) as usize } else { 0 };
-    bytes.div_ceil(target_bytes).max(least).max(1)
+    let full_files = bytes as f64 / target_bytes as f64;
+    let files = match is_second_run {
+        true => (full_files / SECOND_RUN_FILE).floor().max((full_files / LARGEST_SECOND_RUN_FILE).ceil()) as usize,
+        false => bytes.div_ceil(target_bytes),
+    };
+    files.max(1)
 }
 
 impl Arrangement {

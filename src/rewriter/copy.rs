@@ -122,7 +122,7 @@ async fn write_rows(
                 && let Some(group) = chunk_copy::read(&mut part, &projection, &output.settings, &mut counts).await?
             {
                 read += group.rows;
-                output.append(group, &arrow_schema).await?;
+                output.append(group).await?;
                 continue;
             }
             let mut rows = part.rows(projection.clone())?;

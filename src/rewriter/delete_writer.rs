@@ -50,7 +50,7 @@ async fn write_parquet(io: &Io, targets: &[Target<'_>]) -> Result<Entry> {
     settings.modes.values_mut().for_each(|mode| *mode = Mode::Bounds(usize::MAX));
     settings.without_statistics.clear();
     let (arrow_schema, first) = (Arc::new(schema_to_arrow_schema(&schema)?), targets[0].0);
-    let mut writer = Writer::create(io, &first.path, "-deletes.parquet", settings.into(), arrow_schema.clone()).await?;
+    let mut writer = Writer::create(io, &first.path, "-deletes.parquet", settings.into()).await?;
     for (file, positions) in targets {
         let paths =
             StringArray::from_iter_values(std::iter::repeat_n(&file.path, BATCH_ROWS.min(positions.len() as usize)));

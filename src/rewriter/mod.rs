@@ -7,6 +7,7 @@ mod chunk_copy;
 mod copy;
 mod delete_writer;
 mod deletion_vector;
+mod encodings;
 mod equality;
 mod io;
 mod keys;
@@ -36,7 +37,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use tokio_util::sync::CancellationToken;
 
-pub use self::bin::{Arrangement, Bin, Input, SECOND_RUN_FILE, output_files};
+pub use self::bin::{Arrangement, Bin, Input, output_files};
 use self::io::Io;
 pub use self::metrics_modes::truncated_lengths;
 pub use self::positions::referenced_files;

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use duckdb::arrow::array::RecordBatch;
-use duckdb::arrow::datatypes::SchemaRef;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use tokio_util::sync::CancellationToken;
 
-use super::bin::{Bin, Input, output_files};
+use super::bin::{Arrangement, Bin, Input, output_files};
 use super::chunk_copy::{self, CopiedRowGroup};
 use super::io::Io;
 use super::new_partitions::folder_of;
@@ -36,7 +35,10 @@ pub struct RollingWriter {
     target_rows: usize,
     /// The rows and bytes at which a file is closed. It needs both, so that no more files come out than planned.
     full_at: (usize, usize),
-    has_even_files: bool,
+    /// What `full_at` was at the start.
+    planned_at: (usize, usize),
+    target_bytes: usize,
+    arrangement: Arrangement,
     rows_left: usize,
     /// By how many rows, in all, files may still end early or late so that a row group can be copied whole.
     spare_rows: usize,
@@ -69,7 +71,8 @@ impl RollingWriter {
         }
         let (first, key) = (&bin.inputs.first().context("there is nothing to rewrite")?.file, &bin.arrangement.key);
         let planned_bytes = bytes / files;
-        let even_bytes = if bin.arrangement.has_even_files { planned_bytes - planned_bytes / 20 } else { usize::MAX };
+        let even_bytes = if bin.arrangement.has_even_files { nearly(planned_bytes) } else { usize::MAX };
+        let full_at = (rows.div_ceil(files).max(1), even_bytes.min(target - target / 10));
         Ok(RollingWriter {
             settings: Arc::new(settings),
             io: io.clone(),
@@ -82,8 +85,10 @@ impl RollingWriter {
             planned_files: files,
             planned_bytes,
             target_rows: ((rows as f64 * target as f64 / bytes.max(1) as f64) as usize).max(1),
-            full_at: (rows.div_ceil(files).max(1), even_bytes.min(target - target / 10)),
-            has_even_files: bin.arrangement.has_even_files,
+            full_at,
+            planned_at: full_at,
+            target_bytes: target,
+            arrangement: bin.arrangement.clone(),
             rows_left: rows,
             spare_rows: rows.div_ceil(files) / 8,
             open: None,
@@ -94,9 +99,12 @@ impl RollingWriter {
     }
 
     pub async fn write(&mut self, mut batch: RecordBatch) -> Result<()> {
-        let (full_rows, _) = self.full_at;
         while batch.num_rows() > 0 {
-            let writer = self.writer(batch.schema_ref()).await?;
+            let (full_rows, _) = self.full_at;
+            if self.open.is_none() {
+                self.settings.encodings().sample(&batch, full_rows.min(self.rows_left), &self.settings)?;
+            }
+            let writer = self.writer().await?;
             let room = full_rows.saturating_sub(writer.rows).max(full_rows.div_ceil(16));
             let rows = room.min(batch.num_rows());
             writer.write(&batch.slice(0, rows)).await?;
@@ -151,22 +159,20 @@ impl RollingWriter {
         }
     }
 
-    pub async fn append(&mut self, group: CopiedRowGroup, schema: &SchemaRef) -> Result<()> {
+    pub async fn append(&mut self, group: CopiedRowGroup) -> Result<()> {
         let rows = group.rows;
-        self.writer(schema).await?.append(group).await?;
+        self.writer().await?.append(group).await?;
         self.count_written(rows).await
     }
 
     /// Returns the open file, or starts one.
-    async fn writer(&mut self, schema: &SchemaRef) -> Result<&mut Writer> {
+    async fn writer(&mut self) -> Result<&mut Writer> {
         if self.stop.is_cancelled() {
             return Err(Stopped.into());
         }
         let writer = match self.open.take() {
             Some(writer) => writer,
-            None => {
-                Writer::create(&self.io, &self.beside, &self.name_ending, self.settings.clone(), schema.clone()).await?
-            }
+            None => Writer::create(&self.io, &self.beside, &self.name_ending, self.settings.clone()).await?,
         };
         Ok(self.open.insert(writer))
     }
@@ -177,7 +183,7 @@ impl RollingWriter {
         self.rows_left = self.rows_left.saturating_sub(rows);
         let is_full = self.open.as_ref().is_some_and(|writer| writer.rows >= full_rows && writer.bytes() >= full_bytes);
         // A file whose last rows are its largest must be cut all the same, or it would be split again and again.
-        let is_first_cut = self.has_even_files && self.finished.is_empty() && self.closing.is_none();
+        let is_first_cut = self.arrangement.has_even_files && self.finished.is_empty() && self.closing.is_none();
         if is_full && (self.is_worth_a_file(self.rows_left) || is_first_cut && self.rows_left > 0) {
             self.close().await
         } else {
@@ -197,10 +203,24 @@ impl RollingWriter {
     }
 
     async fn close(&mut self) -> Result<()> {
-        let Some(writer) = self.open.take() else { return Ok(()) };
+        let Some(mut writer) = self.open.take() else { return Ok(()) };
+        writer.end_row_group().await?;
+        self.share_rows_left(writer.bytes() as f64 / writer.rows.max(1) as f64);
         self.await_closing().await?;
         self.closing = Some(writer.close(Content::Data, self.partition.clone()).await?);
         Ok(())
+    }
+
+    /// Shares the rows that are left between more files, if at this size they would overfill those that were planned.
+    /// Sorted rows often compress worse than their inputs. A z-order's cuts cannot move.
+    fn share_rows_left(&mut self, row_bytes: f64) {
+        let Arrangement { key, has_even_files, is_second_run, .. } = &self.arrangement;
+        if *has_even_files && key.as_ref().is_some_and(|key| !key.is_zorder) {
+            let bytes = (self.rows_left as f64 * row_bytes) as usize;
+            let files = output_files(bytes.saturating_sub(self.target_bytes / 10), self.target_bytes, *is_second_run);
+            let (rows, bytes) = (self.rows_left.div_ceil(files).max(1), nearly(bytes / files));
+            self.full_at = (rows.min(self.planned_at.0), bytes.min(self.planned_at.1));
+        }
     }
 
     /// Waits until the file that was closed last is stored. Dropped before that, it would leave its upload's parts.
@@ -211,4 +231,8 @@ impl RollingWriter {
         self.footers.push(footer);
         Ok(())
     }
+}
+
+fn nearly(bytes: usize) -> usize {
+    bytes - bytes / 20
 }

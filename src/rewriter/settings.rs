@@ -1,15 +1,16 @@
 //! The table properties that say how a Parquet file is written.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ::iceberg::spec::{SchemaRef, SortOrder};
 use anyhow::{Context, Result, bail};
 use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
 use parquet::file::metadata::KeyValue;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor};
 
+use super::encodings::Encodings;
 use super::metrics_modes::Mode;
 use super::{metrics_modes, parquet_schema};
 use crate::iceberg::metadata::Properties;
@@ -24,6 +25,9 @@ pub struct WriteSettings {
     pub row_group_rows: usize,
     /// Whether the table sets the codec's level, or a limit of pages or dictionaries. An input's footer shows none.
     pub has_page_settings: bool,
+    /// Whether the codec is zstd, and the table names no level for it.
+    pub may_lower_level: bool,
+    encodings: Mutex<Encodings>,
     /// The fields for which `write.parquet.stats-enabled.column.*` is off.
     pub without_statistics: HashSet<i32>,
     pub modes: HashMap<i32, Mode>,
@@ -40,8 +44,9 @@ impl WriteSettings {
         largest_row_group: usize,
     ) -> Result<WriteSettings> {
         let number = |name: &str| table.number(&format!("write.parquet.{name}")).filter(|n| *n > 0).map(|n| n as usize);
+        let compression = compression(table)?;
         let mut properties = WriterProperties::builder()
-            .set_compression(compression(table)?)
+            .set_compression(compression)
             .set_data_page_size_limit(number("page-size-bytes").unwrap_or(1 << 20))
             .set_data_page_row_count_limit(number("page-row-limit").unwrap_or(20_000))
             .set_dictionary_page_size_limit(number("dict-size-bytes").unwrap_or(2 << 20))
@@ -67,6 +72,9 @@ impl WriteSettings {
         }
         Ok(WriteSettings {
             table_schema: schema.clone(),
+            may_lower_level: matches!(compression, Compression::ZSTD(_))
+                && table.get("write.parquet.compression-level").is_none(),
+            encodings: Encodings::new(stored.num_columns()).into(),
             schema: stored,
             properties: Arc::new(properties.build()),
             row_group_bytes: number("row-group-size-bytes").unwrap_or(128 << 20).min(largest_row_group),
@@ -76,6 +84,15 @@ impl WriteSettings {
             modes: metrics_modes::of(table, schema, order),
             cores: Box::new(|| 1),
         })
+    }
+
+    /// Returns the Parquet properties, to be varied.
+    pub fn properties(&self) -> WriterPropertiesBuilder {
+        self.properties.as_ref().clone().into_builder()
+    }
+
+    pub fn encodings(&self) -> MutexGuard<'_, Encodings> {
+        self.encodings.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn has_statistics(&self, column: &ColumnDescriptor) -> bool {

@@ -3,14 +3,17 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::Write;
+use std::pin::pin;
 use std::sync::Arc;
 
 use ::iceberg::spec::{NullOrder, SchemaRef, SortDirection};
 use anyhow::{Context, Result};
-use duckdb::arrow::array::{ArrayRef, RecordBatch};
+use duckdb::arrow::array::{ArrayRef, BinaryArray, RecordBatch};
 use duckdb::arrow::compute::SortOptions;
 use duckdb::arrow::datatypes::{DataType, FieldRef, SchemaRef as ArrowSchemaRef};
 use duckdb::arrow::row::{RowConverter, Rows, SortField};
+use futures::{TryStreamExt, stream};
+use tokio::task::spawn_blocking;
 
 use super::bin::Arrangement;
 use super::new_partitions::NewPartitions;
@@ -21,7 +24,10 @@ use crate::iceberg::cluster_key::ClusterKey;
 use crate::iceberg::layout::Layout;
 use crate::iceberg::transform;
 use crate::iceberg::tuple::Partition;
-use crate::runtime::sorter::Sorter;
+use crate::runtime::sorter::{Chunk, Sorted, Sorter};
+
+/// How many chunks of sorted rows are turned back into columns at a time, while earlier ones are encoded.
+const DECODED_AHEAD: usize = 3;
 
 pub struct RowSorter<'a> {
     key: Option<Arc<ClusterKey>>,
@@ -29,7 +35,7 @@ pub struct RowSorter<'a> {
     new_partitions: Option<NewPartitions<'a>>,
     schema: SchemaRef,
     arrow_schema: ArrowSchemaRef,
-    payloads: RowConverter,
+    payloads: Arc<RowConverter>,
     pub sorter: Sorter,
 }
 
@@ -53,7 +59,7 @@ impl<'a> RowSorter<'a> {
         sorter: Sorter,
     ) -> Result<RowSorter<'a>> {
         let kinds = arrow_schema.fields().iter().map(|field| SortField::new(without_maps(field.data_type())));
-        let payloads = RowConverter::new(kinds.collect())?;
+        let payloads = Arc::new(RowConverter::new(kinds.collect())?);
         let new_partitions = new_spec.clone().map(|spec| NewPartitions::new(layout, spec));
         Ok(RowSorter { key: key.clone(), zorder, new_partitions, payloads, schema, arrow_schema, sorter })
     }
@@ -108,14 +114,16 @@ impl<'a> RowSorter<'a> {
     /// Writes the rows in order to `output`, and the number that each had when it was pushed to `numbers`.
     pub async fn write_sorted(self, output: &mut RollingWriter, numbers: &mut File) -> Result<()> {
         let (mut sections, mut section, mut rows_left) = (self.sections(), Section::Whole, 0);
-        let mut sorted = self.sorter.finish().await?;
-        while let Some(chunk) = sorted.next().await? {
-            numbers
-                .write_all(Vec::from_iter(chunk.numbers.iter().map(|number| number.to_le_bytes())).as_flattened())?;
-            let columns = self.payloads.convert_rows(&self.payloads.from_binary(chunk.payloads))?;
-            let fields = columns.iter().zip(self.arrow_schema.fields());
-            let columns = fields.map(|(column, field)| values::relabelled(column, field.data_type()));
-            let mut batch = RecordBatch::try_new(self.arrow_schema.clone(), columns.collect::<Result<_>>()?)?;
+        let next = async |mut sorted: Sorted| anyhow::Ok(sorted.next().await?.map(|chunk| (chunk, sorted)));
+        let decode = |chunk: Chunk| {
+            let (converter, schema) = (self.payloads.clone(), self.arrow_schema.clone());
+            let decoding = spawn_blocking(move || Ok((decoded(chunk.payloads, &converter, schema)?, chunk.numbers)));
+            async { decoding.await? }
+        };
+        let chunks = stream::try_unfold(self.sorter.finish().await?, next);
+        let mut batches = pin!(chunks.map_ok(decode).try_buffered(DECODED_AHEAD));
+        while let Some((mut batch, own_numbers)) = batches.try_next().await? {
+            numbers.write_all(Vec::from_iter(own_numbers.iter().map(|number| number.to_le_bytes())).as_flattened())?;
             while batch.num_rows() > 0 {
                 if rows_left == 0 {
                     (section, rows_left) = sections.pop_front().context("the sort gave more rows than it took")?;
@@ -138,6 +146,13 @@ impl<'a> RowSorter<'a> {
         }
         Ok(())
     }
+}
+
+fn decoded(payloads: BinaryArray, converter: &RowConverter, schema: ArrowSchemaRef) -> Result<RecordBatch> {
+    let columns = converter.convert_rows(&converter.from_binary(payloads))?;
+    let columns =
+        columns.iter().zip(schema.fields()).map(|(column, field)| values::relabelled(column, field.data_type()));
+    Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
 }
 
 fn column_of(schema: &SchemaRef, batch: &RecordBatch, id: i32) -> Result<ArrayRef> {

@@ -7,8 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::Result;
 use bytes::{Bytes, BytesMut};
 use duckdb::arrow::array::{Array, RecordBatch};
-use duckdb::arrow::datatypes::SchemaRef;
-use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, compute_leaves};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::statistics::Statistics;
@@ -49,7 +48,6 @@ pub struct Writer {
     settings: Arc<WriteSettings>,
     file: SerializedFileWriter<Unsent>,
     unsent: Unsent,
-    factory: ArrowRowGroupWriterFactory,
     open: Option<RowGroup>,
     chunks: Vec<Vec<Chunk>>,
 }
@@ -95,20 +93,13 @@ impl Write for Unsent {
 
 impl Writer {
     /// Starts a file beside another, with this ending to its name.
-    pub async fn create(
-        io: &Io,
-        beside: &str,
-        ending: &str,
-        settings: Arc<WriteSettings>,
-        schema: SchemaRef,
-    ) -> Result<Writer> {
+    pub async fn create(io: &Io, beside: &str, ending: &str, settings: Arc<WriteSettings>) -> Result<Writer> {
         let (path, upload) = io.create(beside, ending).await?;
         let unsent = Unsent::default();
         let file =
             SerializedFileWriter::new(unsent.clone(), settings.schema.root_schema_ptr(), settings.properties.clone())?;
         Ok(Writer {
             upload,
-            factory: ArrowRowGroupWriterFactory::new(&file, schema),
             chunks: settings.schema.columns().iter().map(|_| Vec::new()).collect(),
             io: io.clone(),
             path,
@@ -133,7 +124,7 @@ impl Writer {
             let mut group = match self.open.take() {
                 Some(group) => group,
                 None => {
-                    let writers = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+                    let writers = self.settings.encodings().column_writers(batch.schema_ref(), &self.settings)?;
                     let columns = writers.into_iter().map(|writer| (writer, None)).collect();
                     RowGroup { columns, rows: 0, decoded_bytes: 0 }
                 }
@@ -142,9 +133,8 @@ impl Writer {
             group.write(&batch.slice(done, rows), (self.settings.cores)())?;
             (done, self.rows, group.decoded_bytes) =
                 (done + rows, self.rows + rows, group.decoded_bytes + rows * row_bytes);
-            match group.rows_that_fit(&self.settings) {
-                0 => self.flush(group).await?,
-                _ => self.open = Some(group),
+            if self.open.insert(group).rows_that_fit(&self.settings) == 0 {
+                self.end_row_group().await?;
             }
         }
         Ok(())
@@ -152,9 +142,7 @@ impl Writer {
 
     /// Adds a row group as it is, after the rows that were written so far.
     pub async fn append(&mut self, group: CopiedRowGroup) -> Result<()> {
-        if let Some(open) = self.open.take() {
-            self.flush(open).await?;
-        }
+        self.end_row_group().await?;
         let mut out = self.file.next_row_group()?;
         for (CopiedChunk { content, mut closed, nans }, chunks) in group.chunks.into_iter().zip(&mut self.chunks) {
             let statistics = closed.metadata.statistics().cloned();
@@ -169,9 +157,7 @@ impl Writer {
 
     /// Finishes the file. The caller can go on with the next one while storage makes it durable.
     pub async fn close(mut self, content: Content, partition: Arc<Partition>) -> Result<Closing> {
-        if let Some(group) = self.open.take() {
-            self.flush(group).await?;
-        }
+        self.end_row_group().await?;
         self.file.finish()?;
         self.unsent.send(0, &self.io, &mut self.upload).await?;
         let (records, file_bytes) = (self.rows as i64, self.file.bytes_written());
@@ -187,11 +173,14 @@ impl Writer {
         })))
     }
 
-    async fn flush(&mut self, group: RowGroup) -> Result<()> {
+    /// Writes out the open row group, if there is one.
+    pub async fn end_row_group(&mut self) -> Result<()> {
+        let Some(group) = self.open.take() else { return Ok(()) };
         let mut out = self.file.next_row_group()?;
-        for ((column, floats), chunks) in group.columns.into_iter().zip(&mut self.chunks) {
+        for (position, ((column, floats), chunks)) in group.columns.into_iter().zip(&mut self.chunks).enumerate() {
             let mut encoded = column.close()?;
             let closed = encoded.close_mut();
+            self.settings.encodings().learn(position, &closed.metadata);
             let statistics = closed.metadata.statistics().map(|statistics| match &floats {
                 Some(floats) => floats.statistics(closed.metadata.column_descr(), statistics.null_count_opt()),
                 None => statistics.clone(),

@@ -2,6 +2,7 @@
 
 mod audit;
 mod chunk_copy;
+mod encodings;
 mod legacy;
 
 use std::collections::HashMap;
@@ -73,6 +74,17 @@ async fn rewritten_files(
     files: impl Iterator<Item = Bytes>,
     target_bytes: i64,
 ) -> Result<Vec<(Entry, Bytes)>> {
+    rewritten_as(fields, more, files, target_bytes, Arrangement::default()).await
+}
+
+/// The same with an arrangement, to which the table's key is added.
+async fn rewritten_as(
+    fields: Value,
+    more: Value,
+    files: impl Iterator<Item = Bytes>,
+    target_bytes: i64,
+    arrangement: Arrangement,
+) -> Result<Vec<(Entry, Bytes)>> {
     let folder = tempfile::tempdir().unwrap();
     let mut metadata = json!({
         "format-version": 2, "location": folder.path(), "schemas": [{"type": "struct", "fields": fields}],
@@ -94,8 +106,7 @@ async fn rewritten_files(
     };
     let (runtime, layout) = (Runtime::new(128 << 20, folder.path()).unwrap(), Layout::of(&table.metadata).unwrap());
     let key = crate::iceberg::cluster_key::ClusterKey::of(&layout, None)?.map(Into::into);
-    let (inputs, arrangement) =
-        (files.enumerate().map(input).collect(), super::Arrangement { key, ..Default::default() });
+    let (inputs, arrangement) = (files.enumerate().map(input).collect(), Arrangement { key, ..arrangement });
     let bin = Bin { inputs, equality: vec![], sequence: 1, target_bytes, arrangement };
     let rewritten =
         rewrite(&runtime, &table, &layout.into(), bin, Writes::DataFiles, &CancellationToken::new()).await?;

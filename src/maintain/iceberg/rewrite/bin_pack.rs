@@ -1,6 +1,7 @@
 //! Packs each partition's files into bins, chooses the bins that fit a plan's limits, and assigns them to groups.
 
 use crate::record::plan::GroupFile;
+use crate::rewriter::output_files;
 
 /// The plan is cut into about this many groups, unless that makes them smaller than a bin.
 const GROUPS: i64 = 20;
@@ -60,7 +61,7 @@ impl BinPacker {
 
     /// Returns the most output files that so many input bytes give.
     pub fn outputs(self, bytes: i64) -> i64 {
-        (bytes - 1).max(0) / self.target_bytes + 1
+        output_files(bytes.max(0) as usize, self.target_bytes as usize, false) as i64
     }
 
     /// Returns how many data files and merges of a delete file rewriting the bin saves, of those that are its aims.

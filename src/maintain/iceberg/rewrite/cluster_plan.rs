@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use super::StartingTable;
 use super::bin_pack::{BinPacker, Candidate, planned_files};
 use super::candidates::by_partition;
 use super::request::{Request, describe_filter};
 use super::snapshot_files::Activity;
-use super::{Details, StartingTable};
 use crate::clustering::{self, Clustering, SortBin, file_id};
 use crate::fault::Mark;
 use crate::iceberg::cluster_key::ClusterKey;
@@ -34,7 +34,7 @@ pub async fn propose(
     start: &StartingTable,
     automatic: bool,
 ) -> Result<Proposal> {
-    let (request, key) =
+    let (mut request, key) =
         (Request::new(context, start, automatic)?, required_key(&start.layout, context.cluster_by.as_ref())?);
     let (reader, target_bytes) = (op.runtime.reader(), request.details.target_bytes);
     let manifests = reader.current_manifests(&start.table).await?.manifests;
@@ -77,9 +77,9 @@ pub async fn propose(
     let mut bins = Vec::from_iter(sorted.iter().map(candidates));
     let asked_for = request.add_moves_and_splits(op, &snapshot, &mut bins).await?;
     let groups = BinPacker::new(target_bytes, true, false).groups(&bins);
-    let second_runs = (1..).zip(&sorted).filter(|(_, (_, bin))| bin.is_second_run).map(|(number, _)| number).collect();
-    let proposal =
-        Details { second_runs, ..request.details.clone() }.store_plan(op, &planned_files(&bins, groups)).await?;
+    let second_runs = (1..).zip(&sorted).filter(|(_, (_, bin))| bin.is_second_run);
+    request.details.second_runs = second_runs.map(|(number, _)| number).collect();
+    let proposal = request.details.store_plan(op, &planned_files(&bins, groups)).await?;
 
     let mut sentences = Vec::new();
     if proposal.has_work {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
 
-use super::bin_pack::{BinPacker, Candidate, bytes_of};
+use super::bin_pack::{Candidate, bytes_of};
 use super::candidates::Partitions;
 use super::snapshot_files::{Activity, FileFilter, SnapshotFiles, SnapshotReader};
 use super::{Details, StartingTable};
@@ -107,8 +107,11 @@ impl<'a> Request<'a> {
 
     /// Describes what a plan's bins are rewritten into. A move gives a file for each partition that its rows lie in.
     pub fn describe_outputs(&self, bins: &[Vec<Candidate>], bound: &str) -> String {
-        let packer = BinPacker::new(self.details.target_bytes, true, false);
-        let files = units::count(bins.iter().map(|bin| packer.outputs(bytes_of(bin))).sum(), "file");
+        let Details { target_bytes, second_runs, .. } = &self.details;
+        let outputs = |(number, bin): (i64, &Vec<Candidate>)| {
+            rewriter::output_files(bytes_of(bin) as usize, *target_bytes as usize, second_runs.contains(&number)) as i64
+        };
+        let files = units::count((1..).zip(bins).map(outputs).sum(), "file");
         if self.details.new_spec_id.is_some() { format!("{files} or more") } else { format!("{bound} {files}") }
     }
 
