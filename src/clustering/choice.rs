@@ -107,8 +107,7 @@ impl PartitionFiles {
         });
         let unsorted: f64 = whole.iter().map(|bin| mean(columns, |column| self.hull_bytes(column, &bin.files))).sum();
         let pays = |share: f64| gain(&whole) >= (share * unsorted).max(NEGLIGIBLE * now);
-        let reads_after = |bins: &[SortBin]| now - bins.iter().map(|bin| self.saved_reads(bin)).sum::<f64>();
-        let limit = NEARLY_TWICE * reads_after(&whole);
+        let limit = NEARLY_TWICE * (now - self.saved_reads(&whole, Self::reads_of_even_files));
         // Estimates shift with each sort, which must not be a reason to sort the same rows again.
         let has_new_rows = part.iter().flat_map(|bin| &bin.files).any(|file| self.files[*file].run.is_none());
         let least_gain = now
@@ -119,14 +118,17 @@ impl PartitionFiles {
             };
         let part = if now > TOLERATED * least && gain(&part) >= least_gain { part } else { Vec::new() };
         // A part may come out larger than predicted, and the next run must still find nothing to do.
-        let stays_over_limit = reads_after(&part) > limit * if part.is_empty() { 1.0 } else { 1.0 - NEGLIGIBLE };
+        let stays_over_limit = now - self.saved_reads(&part, Self::predicted_reads)
+            > limit * if part.is_empty() { 1.0 } else { 1.0 - NEGLIGIBLE };
         let is_whole = pays(FIFTH) || now - gain(&part) > INTOLERABLE * least || pays(TWELFTH) && stays_over_limit;
         if is_whole { whole } else { part }
     }
 
-    /// The bytes that sorting a bin is predicted to save a lookup. Unlike its gain, that counts smaller files too.
-    fn saved_reads(&self, bin: &SortBin) -> f64 {
-        mean(&bin.columns, |column| self.reads(column, &bin.files) - self.predicted_reads(column, bin))
+    /// The bytes that sorting bins saves a lookup, given what it reads `after`. Unlike their gain, it counts smaller files.
+    fn saved_reads(&self, bins: &[SortBin], after: fn(&Self, usize, &SortBin) -> f64) -> f64 {
+        let saved =
+            |bin: &SortBin| mean(&bin.columns, |column| self.reads(column, &bin.files) - after(self, column, bin));
+        bins.iter().map(saved).sum()
     }
 
     /// Orders files as a bin has them, and returns where each tier ends.

@@ -13,8 +13,13 @@ impl PartitionFiles {
 
     /// The bytes of a bin's outputs that a lookup in a column reads, on average.
     pub(super) fn predicted_reads(&self, column: usize, bin: &SortBin) -> f64 {
-        let reads = self.hull_bytes(column, &bin.files) * self.output_width(column, bin);
+        let reads = self.reads_of_even_files(column, bin);
         if bin.columns.contains(&column) { reads.max(self.reads_of_sorted_run(column, &bin.files)) } else { reads }
+    }
+
+    /// The same if no value fills more than a file.
+    pub(super) fn reads_of_even_files(&self, column: usize, bin: &SortBin) -> f64 {
+        self.hull_bytes(column, &bin.files) * self.output_width(column, bin)
     }
 
     /// The share of a bin's range in a column that each of its outputs covers.

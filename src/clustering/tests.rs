@@ -131,6 +131,18 @@ fn twenty_small_appends_cost_a_fifth_of_full_sorts_and_at_most_double_a_lookup()
 }
 
 #[test]
+fn a_run_of_files_over_the_target_size_is_sorted_again_only_before_appends_double_a_lookup() {
+    let part = |part: i64| Simulated { run: Some(0), ..numbers(part * 1120..(part + 1) * 1120) };
+    let append = |_| numbers((0..40).map(|row| row * 114));
+    let sorted_rows = |appends: usize| {
+        let mut files = Vec::from_iter((0..4).map(part).chain((0..appends).map(append)));
+        maintain(&mut files, &mut StdRng::seed_from_u64(5))
+    };
+    // With 14 appends a lookup reads 1,680 rows, and 840 after sorting all 5,040 into six files.
+    assert_eq!([0, 1, 12, 14].map(sorted_rows), [0, 0, 0, 5040]);
+}
+
+#[test]
 fn a_key_with_few_values_is_sorted_once() {
     let rng = &mut StdRng::seed_from_u64(3);
     let country =
