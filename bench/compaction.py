@@ -147,7 +147,9 @@ def run_zamboni(table: Path, *flags: str) -> float:
     catalog.create_namespace("db")
     catalog.register_table("db.t", f"file://{peers.metadata_file(table)}")
     command = [os.environ["RIG_ZAMBONI"], "compact", "db.t", "--local-warehouse", str(warehouse), "--yes"]
-    seconds, _ = timed(lambda: subprocess.run([*command, *flags], cwd=warehouse, check=True, stdout=subprocess.DEVNULL))
+    # If it is killed, its spill files go with the table.
+    command += ["--temp-directory", tempfile.mkdtemp(dir=warehouse), *flags]
+    seconds, _ = timed(lambda: subprocess.run(command, cwd=warehouse, check=True, stdout=subprocess.DEVNULL))
     shutil.copy(catalog.load_table("db.t").metadata_location.removeprefix("file://"), peers.metadata_file(table))
     return seconds
 
