@@ -50,9 +50,9 @@ impl fmt::Display for Sink<'_> {
     }
 }
 
-/// Returns the sink that committed this snapshot, if it added equality deletes.
-pub fn upserting_sink(snapshot: &Snapshot) -> Option<Sink<'_>> {
-    Sink::all_of(snapshot).next().filter(|_| snapshot.is_upsert())
+/// Returns the sink that committed this snapshot.
+pub fn sink_of(snapshot: &Snapshot) -> Option<Sink<'_>> {
+    Sink::all_of(snapshot).next()
 }
 
 /// A sink, and when it last committed to a branch.

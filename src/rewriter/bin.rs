@@ -37,7 +37,7 @@ pub struct Arrangement {
 /// The share of the target size that the files of a second run aim for. A lookup reads one of them besides one of the main
 /// run, so they are as small as they can be without counting as small files.
 const SECOND_RUN_FILE: f64 = 0.8;
-/// The share that they never exceed, so that the two together stay under twice the target size.
+/// The share that they are never planned to exceed, so that the two together stay under twice the target size.
 const LARGEST_SECOND_RUN_FILE: f64 = 0.9;
 
 /// Returns how many files so many bytes are written to.

@@ -27,9 +27,8 @@ impl SpillFile {
         tempfile::tempfile_in(folder).map(SpillFile)
     }
 
-    /// Turns on direct I/O where the file system has it, with blocks no larger.
-    /// Each byte is read only once, so caching it would cost the
-    /// kernel more time than the sort takes, and push other files out.
+    /// Turns on direct I/O where the file system has it and its blocks fit [`BLOCK_BYTES`]. Each byte is read only once,
+    /// so caching it would cost the kernel much time, and push other files out.
     pub fn bypass_cache(&self) {
         #[cfg(target_os = "linux")]
         if rustix::fs::fstat(&self.0).is_ok_and(|file| file.st_blksize as usize <= BLOCK_BYTES) {

@@ -28,7 +28,7 @@ pub async fn check(reader: &ManifestReader, start: &StartingTable, table: &Table
     recent.sort_by_key(|snapshot| -snapshot.timestamp_ms);
     let mut checked = HashMap::new();
     for snapshot in recent {
-        let sink = streaming::upserting_sink(snapshot);
+        let sink = streaming::sink_of(snapshot);
         let upserts = *checked.entry(sink).and_modify(|upserts| *upserts += 1).or_insert(1);
         let is_checked = upserts <= if sink.is_some() { 1 } else { UNNAMED_UPSERTS };
         let Some(path) = snapshot.manifest_list.as_ref().filter(|_| is_checked) else { continue };
