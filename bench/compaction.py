@@ -185,6 +185,24 @@ def against_peers(bench: Bench) -> None:
     report("iceberg-zamboni compact", f"{theirs:.1f} s = {theirs / ours:.1f}x")
 
 
+def only_decode_and_copy(bench: Bench) -> float:
+    """Returns the seconds in which PyArrow, on every core, decodes each large file and stores a copy of its bytes."""
+    with tempfile.TemporaryDirectory(dir=bench.folder) as folder, ThreadPoolExecutor(2 * pa.cpu_count()) as pool:
+
+        def copy(source: Path) -> int:
+            content = source.read_bytes()
+            with Path(folder, source.name).open("wb") as output:
+                output.write(content)
+                output.flush()
+                os.fsync(output.fileno())
+            file = pq.ParquetFile(pa.BufferReader(content), read_dictionary=["page"])
+            return sum(map(len, file.iter_batches(8192, use_threads=False)))
+
+        seconds, rows = timed(lambda: sum(pool.map(copy, source_files(bench, LARGE_FILES, is_skewed=False))))
+    check_equal("PyArrow", ROWS, rows)
+    return seconds
+
+
 def large_row_groups(bench: Bench) -> None:
     """Naming the default compression level rules copying out, and changes nothing else."""
     seconds = []
@@ -197,6 +215,8 @@ def large_row_groups(bench: Bench) -> None:
         seconds.append(took)
     encoded, copied = seconds
     report("copying, against encoding again", f"{encoded / copied:.1f}x", "5x", encoded >= 5 * copied)
+    floor = only_decode_and_copy(bench)
+    report("PyArrow only decoding the files and copying their bytes", f"{floor:.1f} s = {encoded / floor:.1f}x")
 
 
 def ten_gigabytes(bench: Bench) -> None:

@@ -1,6 +1,7 @@
 """Benchmarks scans of many small tables, and the delay before a requested scan starts."""
 
 import statistics
+import tempfile
 import time
 from pathlib import Path
 
@@ -69,11 +70,21 @@ def cycle_cost(bench: Bench, count: int) -> tuple[float, float, float]:
         return costs[0], costs[1], deployed.peak_mib()
 
 
-def whole_cycle(bench: Bench) -> None:
-    (first, again, _), (large_first, large_again, memory) = cycle_cost(bench, 2_000), cycle_cost(bench, 100_000)
-    for what, ratio in [("first", large_first / first), ("unchanged", large_again / again)]:
+def compare_cycles(bench: Bench) -> None:
+    """The small fleet takes seconds and the machine's speed drifts, so it is run twice before the large one and after."""
+    small = [cycle_cost(bench, 2_000) for _ in range(2)]
+    *large, memory = cycle_cost(bench, 100_000)
+    small += [cycle_cost(bench, 2_000) for _ in range(2)]
+    for position, what in enumerate(["first", "unchanged"]):
+        ratio = large[position] / statistics.mean(costs[position] for costs in small)
         report(f"cost for each table, over that among 2,000: {what}", f"{ratio:.2f}", "1.2", ratio <= 1.2)
     report("peak resident memory", f"{memory:.0f} MiB", "512 MiB", memory <= 512)
+
+
+def whole_cycle(bench: Bench) -> None:
+    """The tables are in memory. On a disk the small fleet would stay in the page cache, and the large one might not."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        compare_cycles(Bench(bench.binary, Path(folder)))
 
 
 def apply_to_many(bench: Bench) -> None:
