@@ -274,7 +274,7 @@ pub struct LanceFlags {
 
 #[derive(Args, Clone, Default)]
 pub struct Resources {
-    /// How many jobs run at a time [default: 32]
+    /// How many jobs run at a time; the memory limit may allow fewer large ones [default: 128]
     #[arg(long, env = "ICEPATROL_CONCURRENCY", value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     pub concurrency: Option<u16>,
     /// The memory that those jobs share before they spill to disk [default: 512MB]

@@ -7,7 +7,7 @@ use crate::db::Db;
 use crate::db::embedded::Server;
 use crate::db::migrate::{self, Outcome};
 
-const CONNECTIONS: u32 = 5;
+const CONNECTIONS: u32 = 4;
 
 /// Opens the given database, or else the private one, which is created and migrated as needed.
 pub async fn open(url: Option<&str>) -> Result<Db> {

@@ -40,7 +40,7 @@ struct Session {
 }
 
 pub fn main() -> ExitCode {
-    crate::runtime::heap::limit_arenas();
+    crate::runtime::heap::configure();
     let cli = Cli::parse();
     logging::start(cli.log_format, matches!(cli.command, Command::Worker(_)));
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {

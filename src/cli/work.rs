@@ -52,7 +52,7 @@ pub async fn run_request(db: &Db, request: i64, resources: &Resources, allow_app
 
 pub fn options(resources: &Resources, mode: Mode, allow_apply: bool) -> Options {
     Options {
-        concurrency: resources.concurrency.map_or(32, usize::from),
+        concurrency: resources.concurrency.map_or(128, usize::from),
         memory_limit: resources.memory_limit.unwrap_or(512 << 20),
         spill_dir: resources.spill_dir.clone().unwrap_or_else(std::env::temp_dir),
         lease: Duration::from_secs(30),

@@ -21,6 +21,8 @@ pub struct Table {
     pub storage: Storage,
     pub metadata_location: Location,
     pub metadata: Arc<Metadata>,
+    /// The size of the metadata's JSON.
+    pub metadata_bytes: usize,
     pub paths: Arc<Paths>,
     /// Changes whenever the metadata does.
     pub fingerprint: String,
@@ -77,14 +79,15 @@ impl Table {
                 Some(folder) => Paths::found_in(&storage, &metadata, folder),
                 None => Paths::in_place(&storage, &metadata)?,
             };
-            Ok((metadata, paths))
+            Ok((metadata, json.len(), paths))
         });
-        let (metadata, paths) = parsed.with_context(|| format!("cannot read {file}")).permanent()?;
+        let (metadata, metadata_bytes, paths) = parsed.with_context(|| format!("cannot read {file}")).permanent()?;
         Ok(Table {
             storage,
             metadata_location: file,
             mirror: Mirror::in_metadata(&metadata),
             metadata: metadata.into(),
+            metadata_bytes,
             paths: paths.into(),
             fingerprint: String::new(),
             guessed: false,

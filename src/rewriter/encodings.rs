@@ -7,7 +7,7 @@ use std::io;
 use anyhow::Result;
 use duckdb::arrow::array::RecordBatch;
 use duckdb::arrow::datatypes::SchemaRef;
-use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory};
 use parquet::basic::{Compression, Encoding, PageType, ZstdLevel};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::WriterPropertiesBuilder;
@@ -96,14 +96,12 @@ fn compressed_sizes(
     properties: WriterPropertiesBuilder,
     settings: &WriteSettings,
 ) -> Result<Vec<f64>> {
-    let fields = rows.schema_ref().fields().iter().zip(rows.columns());
-    let leaves = fields.map(|(field, array)| compute_leaves(field, array)).collect::<Result<Vec<_>, _>>()?;
     let writers = column_writers(rows.schema_ref(), properties, settings)?;
     let size = |(leaf, mut writer): (_, ArrowColumnWriter)| {
         writer.write(leaf)?;
         Ok(writer.close()?.close().metadata.compressed_size() as f64)
     };
-    leaves.iter().flatten().zip(writers).map(size).collect()
+    leaves::for_writers(rows)?.iter().zip(writers).map(size).collect()
 }
 
 /// Creates writers with other properties than those of the file that will get their chunks.

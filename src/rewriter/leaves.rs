@@ -1,8 +1,10 @@
 //! The leaf arrays of a batch, in the order of a Parquet file's columns.
 
-use duckdb::arrow::array::{Array, ArrayRef, AsArray, BooleanBufferBuilder};
+use anyhow::Result;
+use duckdb::arrow::array::{Array, ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch};
 use duckdb::arrow::buffer::{BooleanBuffer, NullBuffer};
 use duckdb::arrow::datatypes::DataType;
+use parquet::arrow::arrow_writer::{ArrowLeafColumn, compute_leaves};
 
 pub struct Leaf {
     pub values: ArrayRef,
@@ -46,6 +48,13 @@ pub fn of(columns: &[ArrayRef], rows: Option<&BooleanBuffer>) -> Vec<Leaf> {
     let (mut leaves, absent) = (Vec::new(), rows.cloned().map(NullBuffer::new));
     columns.iter().for_each(|column| collect(column, absent.as_ref(), &mut leaves));
     leaves
+}
+
+/// Returns a batch's leaves in the form that the parquet crate's column writers take.
+pub fn for_writers(batch: &RecordBatch) -> Result<Vec<ArrowLeafColumn>> {
+    let fields = batch.schema_ref().fields().iter().zip(batch.columns());
+    let by_field = fields.map(|(field, array)| compute_leaves(field, array)).collect::<Result<Vec<_>, _>>()?;
+    Ok(by_field.into_iter().flatten().collect())
 }
 
 fn collect(array: &ArrayRef, outer: Option<&NullBuffer>, leaves: &mut Vec<Leaf>) {

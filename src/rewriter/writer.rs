@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 use std::panic::resume_unwind;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use bytes::{Bytes, BytesMut};
 use duckdb::arrow::array::{Array, RecordBatch};
-use parquet::arrow::arrow_writer::{ArrowColumnWriter, compute_leaves};
+use parquet::arrow::arrow_writer::ArrowColumnWriter;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::statistics::Statistics;
@@ -65,12 +65,23 @@ pub type Closing = AbortOnDropHandle<Result<(Entry, Arc<ParquetMetaData>)>>;
 /// The bytes of the file that have not gone to storage yet. They are shared with the parquet crate's writer, so that
 /// they can be sent in the middle of a row group, which is then never in memory twice.
 #[derive(Clone, Default)]
-struct Unsent(Arc<Mutex<BytesMut>>);
+struct Unsent(Arc<Mutex<Written>>);
+
+#[derive(Default)]
+struct Written {
+    content: BytesMut,
+    /// How many of the next bytes are dropped, because they go to storage straight from an input.
+    skipped: usize,
+}
 
 impl Unsent {
+    fn written(&self) -> MutexGuard<'_, Written> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Takes the bytes if there are at least so many. Their memory is used again once they are dropped.
     fn take(&self, least: usize) -> Option<Bytes> {
-        let mut content = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let content = &mut self.written().content;
         (content.len() >= least).then(|| content.split().freeze())
     }
 
@@ -82,7 +93,10 @@ impl Unsent {
 
 impl Write for Unsent {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).extend_from_slice(bytes);
+        let Written { content, skipped } = &mut *self.written();
+        let (dropped, kept) = bytes.split_at(bytes.len().min(*skipped));
+        *skipped -= dropped.len();
+        content.extend_from_slice(kept);
         Ok(bytes.len())
     }
 
@@ -143,12 +157,16 @@ impl Writer {
     /// Adds a row group as it is, after the rows that were written so far.
     pub async fn append(&mut self, group: CopiedRowGroup) -> Result<()> {
         self.end_row_group().await?;
+        self.file.flush()?;
+        self.unsent.send(0, &self.io, &mut self.upload).await?;
         let mut out = self.file.next_row_group()?;
         for (CopiedChunk { content, mut closed, nans }, chunks) in group.chunks.into_iter().zip(&mut self.chunks) {
             let statistics = closed.metadata.statistics().cloned();
             chunks.push(set_statistics(&mut closed, statistics, nans, &self.settings)?);
+            // The parquet crate must see the bytes, to count them for the footer's offsets.
+            self.unsent.written().skipped += content.len();
             out.append_column(&content, closed)?;
-            self.unsent.send(SEND_BYTES, &self.io, &mut self.upload).await?;
+            self.io.track_error(self.upload.write(content).await)?;
         }
         out.close()?;
         self.rows += group.rows;
@@ -211,10 +229,9 @@ impl RowGroup {
 
     /// Encodes rows, with the columns shared between threads if there are several `cores`.
     fn write(&mut self, batch: &RecordBatch, cores: usize) -> Result<()> {
-        let fields = batch.schema_ref().fields().iter().zip(batch.columns());
-        let leaves = fields.map(|(field, array)| compute_leaves(field, array)).collect::<Result<Vec<_>, _>>()?;
+        let leaves = leaves::for_writers(batch)?;
         let threads = cores.min(self.columns.len()).min(batch.num_rows() * self.columns.len() / VALUES_FOR_A_THREAD);
-        let mut columns = Vec::from_iter(leaves.iter().flatten().zip(&mut self.columns));
+        let mut columns = Vec::from_iter(leaves.iter().zip(&mut self.columns));
         // The largest go first, so that no thread is left with one at the end.
         columns.sort_by_cached_key(|(_, (column, _))| column.get_estimated_total_bytes());
         let columns = Mutex::new(columns);

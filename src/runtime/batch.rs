@@ -5,6 +5,8 @@
 //! lone job does not wait. If a batch fails, each of its jobs is tried alone, so only the one at fault gets the error.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -18,19 +20,26 @@ const MAX_WAIT: Duration = Duration::from_millis(150);
 /// A job that has run for this long is no longer waited for.
 const LONG_JOB: Duration = Duration::from_secs(1);
 
+/// The least that [`Batches::enough_jobs`] asks for.
+const ENOUGH_JOBS: usize = 16;
+
 tokio::task_local!(static JOB_STARTED: Instant);
 
 /// The batches of one worker.
 #[derive(Clone)]
 pub struct Batches {
     /// The most jobs in a batch.
-    pub size: usize,
+    size: usize,
+    running: Arc<AtomicUsize>,
     /// How many jobs are running and are not in a batch.
     working: watch::Sender<isize>,
 }
 
 /// Counts a job as running until it is dropped.
 pub struct RunningJob(Batches);
+
+/// Counts a job as working again when it is dropped.
+struct IdleJob<'a>(&'a Batches);
 
 /// One kind of call that is made for a batch at a time.
 pub struct BatchedCall<In, Out> {
@@ -47,12 +56,20 @@ struct Request<In, Out> {
 
 impl Batches {
     pub fn new(size: usize) -> Batches {
-        Batches { size, working: watch::Sender::new(0) }
+        Batches { size, running: Arc::default(), working: watch::Sender::new(0) }
     }
 
     pub fn start_job(&self) -> RunningJob {
+        self.running.fetch_add(1, Relaxed);
         self.add_working(1);
         RunningJob(self.clone())
+    }
+
+    /// Runs a wait of a job during which no batch waits for that job.
+    pub async fn while_idle<T>(&self, wait: impl Future<Output = T>) -> T {
+        self.add_working(-1);
+        let _idle = IdleJob(self);
+        wait.await
     }
 
     /// Starts gathering batches for `call`, which returns one output for each input, in order.
@@ -79,13 +96,20 @@ impl Batches {
         });
     }
 
+    /// How many jobs a batch waits for. If all the running jobs would fit in one, it takes half, so that the other half
+    /// works meanwhile.
+    fn enough_jobs(&self) -> usize {
+        let running = self.running.load(Relaxed);
+        if running > self.size { self.size } else { (running / 2).max(ENOUGH_JOBS).min(self.size) }
+    }
+
     async fn gather<In, Out>(
         &self,
         received: &mut mpsc::UnboundedReceiver<Request<In, Out>>,
     ) -> Option<Vec<Request<In, Out>>> {
         let mut batch = vec![received.recv().await?];
         let (mut working, mut deadline) = (self.working.subscribe(), std::pin::pin!(tokio::time::sleep(batch[0].wait)));
-        while batch.len() < self.size {
+        while batch.len() < self.enough_jobs() {
             tokio::select! {
                 Some(request) = received.recv() => batch.push(request),
                 _ = working.wait_for(|working| *working <= 0) => break,
@@ -173,7 +197,14 @@ impl RunningJob {
 
 impl Drop for RunningJob {
     fn drop(&mut self) {
+        self.0.running.fetch_sub(1, Relaxed);
         self.0.add_working(-1);
+    }
+}
+
+impl Drop for IdleJob<'_> {
+    fn drop(&mut self) {
+        self.0.add_working(1);
     }
 }
 

@@ -3,13 +3,20 @@
 /// Limits glibc to one arena for each core. By default it makes up to eight, and one cannot reuse what another freed.
 /// Blocking work moves from thread to thread, so each arena would grow to the size of the largest job.
 ///
+/// Also lets an arena keep some free memory. By default it gives a Parquet page's buffer back to the kernel, and has it
+/// supplied and zeroed again for the next page.
+///
 /// Call it before any thread starts.
-pub fn limit_arenas() {
+pub fn configure() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {
         let cores = crate::runtime::cores();
-        // SAFETY: it only sets a parameter of the allocator, and no other thread has started.
-        unsafe { libc::mallopt(libc::M_ARENA_MAX, cores.min(64) as i32) };
+        // SAFETY: these only set parameters of the allocator, and no other thread has started.
+        unsafe {
+            libc::mallopt(libc::M_ARENA_MAX, cores.min(64) as i32);
+            libc::mallopt(libc::M_MMAP_THRESHOLD, 16 << 20);
+            libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
+        }
     }
 }
 

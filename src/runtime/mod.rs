@@ -17,7 +17,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub use self::reader::{ManifestReader, overlapped};
-use self::session::{DuckDb, Session};
+use self::session::{DuckDb, Rows, Session};
 use self::sorter::Sorter;
 
 /// The smallest memory limit. Below it DuckDB cannot hold one scan's working set, even with everything else spilled.
@@ -26,12 +26,18 @@ pub const MIN_MEMORY_BYTES: u64 = 128 << 20;
 /// The memory for one rewrite: a Parquet row group of the usual size as it is read, and another as it is written.
 const REWRITE_BYTES: u64 = 256 << 20;
 
+/// The memory limit allows a large job for each so many bytes, and never fewer than the minimum.
+const LARGE_JOB_BYTES: u64 = 16 << 20;
+const MIN_LARGE_JOBS: usize = 32;
+
 /// A worker's memory and CPU budget. Its clones share that budget.
 #[derive(Clone)]
 pub struct Runtime {
     duckdb: Arc<DuckDb>,
     reader: ManifestReader,
     rewrites: Arc<Semaphore>,
+    /// How many jobs that may need much memory run at a time.
+    pub large_jobs: usize,
     /// Taken by a scan that holds something in memory for each file of a large table.
     pub large_table: Arc<Semaphore>,
     /// How many bins of data files are rewritten at a time.
@@ -51,6 +57,7 @@ impl Runtime {
             duckdb: DuckDb::open((memory_limit_bytes / 8 * 3).max(MIN_MEMORY_BYTES / 2), spill_dir)?.into(),
             reader: ManifestReader::new(memory_limit_bytes / 16),
             rewrites: Semaphore::new(rewrite_slots).into(),
+            large_jobs: ((memory_limit_bytes / LARGE_JOB_BYTES) as usize).max(MIN_LARGE_JOBS),
             large_table: Semaphore::new(1).into(),
             rewrite_slots,
             rewrite_bytes: memory_limit_bytes as usize / rewrite_slots,
@@ -59,6 +66,11 @@ impl Runtime {
 
     pub fn reader(&self) -> &ManifestReader {
         &self.reader
+    }
+
+    /// Starts the database for small tables, which the first scan would otherwise wait for.
+    pub async fn start_duckdb(&self) -> Result<()> {
+        self.duckdb.query_batch(Rows::new(), |_| Ok(())).await
     }
 
     pub fn session(&self) -> Session {

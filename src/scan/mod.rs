@@ -12,6 +12,7 @@ mod summary;
 mod tests;
 
 use anyhow::{Context, Result, ensure};
+use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 pub use self::cache::ManifestCache;
@@ -28,6 +29,9 @@ use crate::runtime::batch::Batches;
 use crate::runtime::probe::BatchedProbe;
 use crate::runtime::session::Session;
 use crate::storage;
+
+/// A quick scan of more manifests than this is a large one.
+const SMALL_MANIFESTS_BYTES: u64 = 1 << 20;
 
 /// The DuckDB probes of a worker's scans, each of which runs once over a batch of tables.
 pub struct Probes {
@@ -54,6 +58,8 @@ pub struct Scanner<'a> {
     pub keeps_clustering: bool,
     /// How many of the worst partitions a sample lists.
     partition_rows: usize,
+    /// Awaited before a listing or many manifests, which may take more memory than the table's metadata suggested.
+    pub become_large: Option<Box<dyn Fn() -> BoxFuture<'a, Result<()>> + Send + Sync + 'a>>,
 }
 
 /// Returns the partitions that have mergeable files, as advice counts them, those with the most first.
@@ -70,6 +76,7 @@ pub async fn mergeable_partitions(
         cluster_by: None,
         keeps_clustering: true,
         partition_rows: at_most,
+        become_large: None,
     };
     let mut partitions = scanner.quick_only(table, settings).await?.files.worst_partitions;
     partitions.retain(|partition| partition.mergeable_files > 0);
@@ -86,6 +93,7 @@ impl<'a> Scanner<'a> {
             cluster_by: None,
             keeps_clustering: false,
             partition_rows: WORST_ROWS,
+            become_large: None,
         }
     }
 
@@ -126,6 +134,7 @@ impl<'a> Scanner<'a> {
     ) -> Result<Sample> {
         let scanning =
             Box::pin(async {
+                self.become_large().await?;
                 let (mut session, cutoff) = (self.runtime.session(), gc::cutoff(settings.orphan_min_age_days));
                 let search =
                     match OrphanSearch::list(&mut session, table, cutoff, overlapping_locations, Extent::Everything)
@@ -155,8 +164,17 @@ impl<'a> Scanner<'a> {
         until_stopped(stop, scanning).await
     }
 
+    async fn become_large(&self) -> Result<()> {
+        let Some(become_large) = &self.become_large else { return Ok(()) };
+        become_large().await
+    }
+
     async fn quick_only(&self, table: &Table, settings: ScanSettings) -> Result<Sample> {
         let current = self.runtime.reader().current_manifests(table).await?;
+        let bytes = current.manifests.iter().map(|listed| listed.bytes.map_or(u64::MAX, i64::unsigned_abs));
+        if bytes.fold(0, u64::saturating_add) > SMALL_MANIFESTS_BYTES {
+            self.become_large().await?;
+        }
         self.measure(&mut self.runtime.session(), table, settings, &current, None).await
     }
 

@@ -38,6 +38,7 @@ impl Lake {
             cluster_by: None,
             keeps_clustering: false,
             partition_rows: WORST_ROWS,
+            become_large: None,
         }
     }
 
@@ -158,4 +159,15 @@ async fn the_root_of_a_bucket_or_warehouse_is_not_searched_and_local_files_are_n
     std::fs::write(&own_file, "private").unwrap();
     let refusal = storage.read(&Location::from_path(&own_file).unwrap(), 100).await.unwrap_err();
     assert!(format!("{refusal:#}").contains("may not use local files"));
+}
+
+#[tokio::test]
+async fn a_deep_scan_asks_for_room_before_it_starts_and_a_small_quick_scan_does_not() {
+    let lake = Lake::new().await;
+    let (table, catalog, stop) = (lake.ledger(9).await, Replay(Vec::new().into()), CancellationToken::new());
+    let refuse = || -> BoxFuture<Result<()>> { Box::pin(async { anyhow::bail!("no room") }) };
+    let scanner = Scanner { become_large: Some(Box::new(refuse)), ..lake.scanner() };
+    assert_eq!(scanner.quick(&catalog, &any_name(), &table, SETTINGS, &stop).await.unwrap().files.data_files, 1);
+    let refusal = scanner.deep(&catalog, &any_name(), &table, SETTINGS, &[], &stop).await.unwrap_err();
+    assert_eq!(refusal.to_string(), "no room");
 }

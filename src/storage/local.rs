@@ -17,7 +17,7 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use tokio::sync::mpsc;
 
-use super::{Children, LISTING_BATCH, Object, ObjectKind, ReadSize, blocking, known_time, too_large};
+use super::{Children, LISTING_BATCH, Object, ObjectKind, ReadSize, blocking, buffers, known_time, too_large};
 use crate::fault::Mark;
 
 /// How many threads list one table. With a cold cache they mostly wait for the disk.
@@ -43,9 +43,7 @@ pub fn read_ranges(path: &Path, ranges: Vec<Range<u64>>) -> Result<Option<Vec<By
         if range.start > range.end || range.end > size {
             return Err(anyhow!("it is truncated or damaged: it has {size} bytes, not {}", range.end)).permanent();
         }
-        let mut content = vec![0; (range.end - range.start) as usize];
-        file.read_exact_at(&mut content, range.start)?;
-        Ok(content.into())
+        Ok(buffers::filled((range.end - range.start) as usize, |content| file.read_exact_at(content, range.start))?)
     };
     ranges.into_iter().map(read).collect::<Result<_>>().map(Some)
 }

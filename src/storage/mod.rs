@@ -2,6 +2,7 @@
 //! format, a catalog or Postgres: callers decide what is safe to delete.
 
 pub mod blocking;
+mod buffers;
 pub mod cloud;
 mod local;
 pub mod location;

@@ -15,11 +15,14 @@ use super::{Bucket, Location, Storage, blocking};
 
 /// How many parts of 10 MiB are uploaded at a time.
 const CONCURRENT_PARTS: usize = 3;
+const FLUSH_BYTES: usize = 1 << 20;
 
 /// A file being written. It is absent or incomplete until [`Upload::finish`] returns, so commit it only after that.
 pub struct Upload {
     file: Location,
     sink: Option<Sink>,
+    /// The bytes written to a local file since it was last flushed.
+    unflushed_bytes: usize,
 }
 
 enum Sink {
@@ -44,23 +47,27 @@ impl Storage {
             creating.await?
         };
         let sink = opening.await.with_context(|| format!("cannot write {file}"))?;
-        Ok(Upload { file: file.clone(), sink: Some(sink) })
+        Ok(Upload { file: file.clone(), sink: Some(sink), unflushed_bytes: 0 })
     }
 }
 
 impl Upload {
-    pub async fn write(&mut self, mut content: Bytes) -> Result<()> {
+    pub async fn write(&mut self, content: Bytes) -> Result<()> {
         const PIECE: usize = 8 << 20;
         let writing = async {
             match self.sink.as_mut().context("it is finished")? {
                 Sink::Disk(file, _) => {
-                    let file = file.clone();
-                    blocking::run(move || append(&file, &content)).await??
+                    self.unflushed_bytes += content.len();
+                    let (file, flushes) = (file.clone(), self.unflushed_bytes >= FLUSH_BYTES);
+                    if flushes {
+                        self.unflushed_bytes = 0;
+                    }
+                    blocking::run(move || append(&file, &content, flushes)).await??
                 }
-                // The writer checks its concurrency limit only once per call, so large content goes in pieces.
+                // The writer checks its concurrency limit only once per call, so large content goes in pieces. They are
+                // copies, since a slice that waits for its part to fill would keep a whole row group in memory.
                 Sink::Store(writer, bucket) => {
-                    while !content.is_empty() {
-                        let piece = content.split_to(content.len().min(PIECE));
+                    for piece in content.chunks(PIECE).map(Bytes::copy_from_slice) {
                         writer.put(piece).await.map_err(|error| bucket.error(&error, Access::Write))?;
                     }
                 }
@@ -89,13 +96,13 @@ impl Upload {
     }
 }
 
-/// Appends to a local file. On Linux a large file then starts on its way to the disk, and leaves the page cache as it gets
+/// Appends to a local file. If it `flushes`, on Linux the file starts on its way to the disk, and leaves the page cache as it gets
 /// there. So little is left for the final sync to wait for, and a rewrite does not push other files out of the cache.
-fn append(mut file: &File, content: &[u8]) -> io::Result<()> {
+fn append(mut file: &File, content: &[u8], flushes: bool) -> io::Result<()> {
     file.write_all(content)?;
-    #[cfg(target_os = "linux")]
-    if content.len() >= 1 << 20 {
-        _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+    if flushes {
+        #[cfg(target_os = "linux")]
+        let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
     }
     Ok(())
 }

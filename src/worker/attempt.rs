@@ -10,12 +10,13 @@ use tracing::Instrument;
 
 use super::Worker;
 use super::jobs::{JobContext, JobEnd, error_text};
+use super::slots::Slot;
 use crate::db::api::queue::{Attempt, Job};
 use crate::db::code_of;
 use crate::fault::{self, Stopped};
 use crate::record::CatalogConfig;
 
-pub async fn run(worker: &Worker, catalog: &CatalogConfig, job: Job) {
+pub async fn run(worker: &Worker, catalog: &CatalogConfig, job: Job, slot: &Slot) {
     let target = job.table.as_ref().map_or(&catalog.name, |table| &table.full_name);
     let kind: &str = job.kind.into();
     let span = tracing::info_span!("job", id = job.job_id, attempt = job.attempt, kind, target);
@@ -23,10 +24,14 @@ pub async fn run(worker: &Worker, catalog: &CatalogConfig, job: Job) {
         let started = worker.metrics.job_started();
         let (attempt, stop) = (&worker.queue.attempt(&job), &worker.stop_jobs.child_token());
         let Worker { catalogs, runtime, scans, loading_others, .. } = worker;
-        let context = JobContext { claimed: &job, catalog, attempt, catalogs, runtime, scans, loading_others, stop };
-        let work = AssertUnwindSafe(Box::pin(context.run())).catch_unwind();
+        let context =
+            JobContext { claimed: &job, slot, catalog, attempt, catalogs, runtime, scans, loading_others, stop };
+        let work = AssertUnwindSafe(Box::pin(async {
+            stop.run_until_cancelled(worker.batches.while_idle(slot.acquire_permit())).await.ok_or(Stopped)??;
+            context.run().await
+        }));
         let result = tokio::select! {
-            result = work => result.unwrap_or_else(|panic| Err(anyhow!("internal error: {}", panic_message(&*panic)))),
+            result = work.catch_unwind() => result.unwrap_or_else(|panic| Err(anyhow!("internal error: {}", panic_message(&*panic)))),
             never = heartbeat(attempt, worker.queue.lease, stop) => never,
         };
         // Ends any blocking work that the job left behind.

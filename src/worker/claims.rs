@@ -10,9 +10,10 @@ use tokio::task::JoinSet;
 use super::{Worker, attempt, housekeeping};
 use crate::db::Unavailable;
 use crate::db::api::queue::{Claim, QueuePosition, Room};
+use crate::record::JobKind;
 
-/// After one job has ended, how long the rest of its batch is waited for, so that one claim replaces them all.
-const BATCH_END: Duration = Duration::from_millis(1);
+/// How long a claim waits for more slots to be free, so that it takes many jobs and not a few.
+const ROOM_WAIT: Duration = Duration::from_millis(10);
 
 /// Where in the queue a worker looks for its next job.
 #[derive(Default)]
@@ -26,13 +27,16 @@ pub async fn repeat(worker: &Arc<Worker>, running: &mut JoinSet<()>) -> Result<(
     let mut cursor = Cursor::default();
     while !worker.shutdown.is_cancelled() {
         while running.try_join_next().is_some() {}
-        let mut idle = worker.options.poll;
-        if running.len() < worker.options.concurrency {
-            match claim(worker, room(worker, running.len()), &mut cursor).await {
-                Ok(Some(claim)) => {
-                    start(worker, claim, running);
-                    continue;
-                }
+        let (room, mut idle) = (worker.slots.room(), worker.options.poll);
+        if room.jobs > 0 {
+            // A batch that is not full waits for this claim's jobs.
+            let claiming = worker.batches.start_job();
+            let claimed = claim(worker, room, &mut cursor).await;
+            let started = claimed.map(|claim| claim.map(|claim| start(worker, claim, running)));
+            drop(claiming);
+            match started {
+                Ok(Some(JobKind::Scan)) => idle = Duration::ZERO,
+                Ok(Some(_)) => continue,
                 Ok(None) if worker.drains() && running.is_empty() => {
                     match worker.queue.has_work_left(&worker.filter).await {
                         Ok(false) if housekeeping::queue_automatic(worker).await => continue,
@@ -48,35 +52,24 @@ pub async fn repeat(worker: &Arc<Worker>, running: &mut JoinSet<()>) -> Result<(
                 Err(error) => return Err(error.context("cannot claim a job")),
             }
         }
-        // A wake-up sent since the claim began is kept by `wake`, so none is lost.
-        let has_ended = tokio::select! {
-            () = worker.wake.notified() => false,
-            Some(_) = running.join_next() => true,
-            () = tokio::time::sleep(idle) => false,
-            () = worker.shutdown.cancelled() => false,
-        };
-        let rest_of_batch = async {
-            for _ in 1..worker.batches.size {
-                running.join_next().await;
+        let next_claim = async {
+            if !idle.is_zero() {
+                tokio::select! {
+                    Some(_) = running.join_next() => {}
+                    () = worker.slots.more_room_than(room), if room.background_jobs == 0 => {}
+                    () = tokio::time::sleep(idle) => {}
+                }
             }
+            _ = tokio::time::timeout(ROOM_WAIT, worker.slots.room_for_a_batch()).await;
         };
-        if has_ended {
-            _ = tokio::time::timeout(BATCH_END, rest_of_batch).await;
+        // A wake-up sent since the claim began is kept by `wake`, so none is lost.
+        tokio::select! {
+            () = worker.wake.notified() => {}
+            () = next_claim => {}
+            () = worker.shutdown.cancelled() => {}
         }
     }
     Ok(())
-}
-
-/// Background work leaves a sixteenth of the slots free, so that Scan-now need not wait for a batch to end.
-fn room(worker: &Worker, running: usize) -> Room {
-    let (slots, batch) = (worker.options.concurrency, worker.batches.size);
-    let free = slots - running;
-    Room {
-        jobs: free.min(batch) as i32,
-        background_jobs: free.saturating_sub(slots / 16).min(batch - slots / 32) as i32,
-        // A group that waited here for a slot could be running on another worker.
-        takes_groups: worker.groups.load(Ordering::SeqCst) < worker.runtime.rewrite_slots,
-    }
 }
 
 /// Claims the next jobs after the last ones claimed. It searches from the queue's start when the worker was woken, when
@@ -103,16 +96,15 @@ async fn claim(worker: &Worker, room: Room, cursor: &mut Cursor) -> Result<Optio
     Ok(claim)
 }
 
-fn start(worker: &Arc<Worker>, Claim { catalog, jobs, .. }: Claim, running: &mut JoinSet<()>) {
-    let catalog = Arc::new(catalog);
+/// Starts a claim's jobs, and returns their kind.
+fn start(worker: &Arc<Worker>, Claim { catalog, jobs, position }: Claim, running: &mut JoinSet<()>) -> JobKind {
+    let (catalog, kind) = (Arc::new(catalog), jobs[0].kind);
     // All are counted before any starts, so that the first to reach a batched call waits for the others.
     let counted: Vec<_> = jobs.into_iter().map(|job| (job, worker.batches.start_job())).collect();
     for (job, counted) in counted {
-        let (worker, catalog, groups) = (worker.clone(), catalog.clone(), usize::from(job.group_number.is_some()));
-        worker.groups.fetch_add(groups, Ordering::SeqCst);
-        running.spawn(async move {
-            counted.run(Box::pin(attempt::run(&worker, &catalog, job))).await;
-            worker.groups.fetch_sub(groups, Ordering::SeqCst);
-        });
+        let (slot, worker, catalog) =
+            (worker.slots.take(&job, position.is_background()), worker.clone(), catalog.clone());
+        running.spawn(async move { counted.run(Box::pin(attempt::run(&worker, &catalog, job, &slot))).await });
     }
+    kind
 }

@@ -10,12 +10,13 @@ mod jobs;
 mod metrics;
 mod notifications;
 mod schedule;
+mod slots;
 mod watches;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
@@ -26,6 +27,7 @@ use tokio_util::sync::CancellationToken;
 use self::catalogs::Catalogs;
 use self::jobs::ScanBatches;
 use self::metrics::Metrics;
+use self::slots::Slots;
 use crate::db::api::queue::{JobFilter, Queue};
 use crate::db::listener::Listener;
 use crate::db::{Db, migrate};
@@ -82,8 +84,7 @@ struct Worker {
     scans: ScanBatches,
     loading_others: Mutex<()>,
     metrics: Metrics,
-    /// How many of the running jobs are groups of a rewrite.
-    groups: AtomicUsize,
+    slots: Arc<Slots>,
     wake: Notify,
     /// Set when a job may have been queued ahead of the last claim.
     rewind: AtomicBool,
@@ -133,8 +134,8 @@ impl Worker {
         kinds.extend(options.allow_apply.then_some(JobKind::Apply));
         let queue = Queue::new(db, options.lease);
         let runtime = Runtime::new(options.memory_limit, &options.spill_dir)?;
-        // With two batches, the worker reads for one while Postgres stores the other.
-        let batches = Batches::new(options.concurrency.div_ceil(2));
+        let slots = Slots::new(options.concurrency, runtime.large_jobs, runtime.rewrite_slots);
+        let batches = Batches::new(slots.batch_size());
         Ok(Worker {
             name: format!("{}-{}-{:04x}", host.trim(), std::process::id(), rand::random::<u16>()),
             filter: JobFilter { kinds, request },
@@ -145,7 +146,7 @@ impl Worker {
             batches,
             loading_others: Mutex::new(()),
             metrics: Metrics::new(),
-            groups: AtomicUsize::new(0),
+            slots,
             wake: Notify::new(),
             rewind: AtomicBool::new(false),
             shutdown: shutdown.child_token(),
@@ -155,6 +156,7 @@ impl Worker {
     }
 
     async fn start_services(self: &Arc<Self>, service: &Service, background: &mut JoinSet<Result<()>>) -> Result<()> {
+        self.runtime.start_duckdb().await?;
         if let Some(address) = service.http {
             let socket =
                 tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;

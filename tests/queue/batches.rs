@@ -109,6 +109,19 @@ async fn a_batch_finds_in_each_table_what_a_scan_of_it_alone_does() {
 }
 
 #[tokio::test]
+async fn a_worker_holds_few_large_tables_at_a_time() {
+    let env = Env::new().await;
+    let large = json!({"commits": [{"files": 1}], "properties": {"comment": "x".repeat(130 << 10)}});
+    env.write((0..70).map(|n| (format!("t{n}"), large.clone())).collect()).await;
+    env.ok(&["scan", &env.path("lake"), "--quick"]).await;
+    let most_at_a_time = "SELECT max((SELECT count(*) FROM icepatrol.jobs other
+        WHERE other.kind = 'scan' AND j.started_at BETWEEN other.started_at AND other.finished_at)) FROM icepatrol.jobs j";
+    // Half of these have loaded their tables, and the others wait to.
+    assert_eq!(env.value(most_at_a_time).await, 64);
+    assert_eq!(env.column(STATES).await, ["succeeded"; 70]);
+}
+
+#[tokio::test]
 async fn a_sample_that_postgres_rejects_fails_only_its_own_job() {
     let env = scanned(4).await;
     env.exec("ALTER TABLE icepatrol_private.snapshots ADD CHECK (1 / (table_id - 2) IS NOT NULL) NOT VALID").await;

@@ -77,6 +77,22 @@ async fn the_cap_on_a_catalog_holds_when_two_claim_at_once() {
 }
 
 #[tokio::test]
+async fn a_listing_that_is_being_stored_keeps_its_lease_without_waiting() {
+    let env = three_queued().await;
+    env.exec("SELECT icepatrol.scan_now('lake')").await;
+    let claim = "SELECT icepatrol_private.claim_jobs('w', '1 hour', '{discover}', NULL, NULL, NULL, false, 1, 1)";
+    let job = env.value(claim).await["jobs"][0]["job_id"].clone();
+    let renew =
+        format!("SELECT icepatrol_private.renew_lease({job}, 1, '1 hour') FROM set_config('lock_timeout', '5s', true)");
+    let mut storing = env.pool.begin().await.unwrap();
+    let finish = format!("SELECT icepatrol_private.finish_discovery({job}, 1, '[]', '{{}}', NULL)");
+    storing.execute(sqlx::AssertSqlSafe(finish)).await.unwrap();
+    assert_eq!(env.value(&renew).await, true);
+    storing.commit().await.unwrap();
+    assert_eq!(env.value(&renew).await, false);
+}
+
+#[tokio::test]
 async fn an_attempt_that_lost_its_lease_writes_nothing() {
     let env = three_queued().await;
     let job = env.value(CLAIM).await["jobs"][0]["job_id"].clone();

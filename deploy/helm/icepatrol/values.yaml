@@ -45,7 +45,7 @@ workers:
     enabled: true
     # Ignored with autoscaling.
     replicas: 2
-    concurrency: 32
+    concurrency: 128
     # What a worker's jobs share before they spill to disk. Give the pod twice this.
     memoryLimit: 512Mi
     spillLimit: 20Gi

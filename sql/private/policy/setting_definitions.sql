@@ -88,7 +88,7 @@ FROM (VALUES
         'Iceberg: the write paths outside its location that only this table uses, so that files there may be deleted too.'),
     ('storage_price', 'price', 'table', 0, 1e12, NULL, '"none"', NULL,
         'What a TiB costs for a month, in any one currency. With it, bytes are also shown as money.'),
-    ('max_concurrent_jobs', 'count', 'catalog', 1, 100000, NULL, '32', NULL,
+    ('max_concurrent_jobs', 'count', 'catalog', 1, 100000, NULL, '128', NULL,
         'The most jobs that run against one catalog at a time, across all workers.'),
     ('missing_table_days', 'days', 'catalog', 0, 36500, NULL, '30', NULL,
         'How long a table that its REST catalog no longer shows keeps its settings and protects the files that it used.'),

@@ -21,6 +21,8 @@ pub struct Queue {
     pub db: Db,
     /// Heartbeats have their own connections, so that slow writes cannot cost a lease.
     pub heartbeat_db: Db,
+    /// So do claims, so that Scan-now does not queue behind the calls of running jobs.
+    claim_db: Db,
     pub lease: Duration,
 }
 
@@ -122,10 +124,11 @@ impl JobFilter {
 }
 
 impl Queue {
-    /// Uses `db`'s own connections, on which Postgres may already have compiled the functions, but for heartbeats.
+    /// Uses `db`'s own connections, on which Postgres may already have compiled the functions, but for heartbeats and
+    /// claims.
     pub fn new(db: &Db, lease: Duration) -> Queue {
         let heartbeat_db = db.separate(2, (lease / 3).max(Duration::from_secs(2)));
-        Queue { db: db.with_time_limit(CALL_LIMIT), heartbeat_db, lease }
+        Queue { db: db.with_time_limit(CALL_LIMIT), heartbeat_db, claim_db: db.separate(1, CALL_LIMIT), lease }
     }
 
     /// Claims the next jobs that are due, at or after `from`.
@@ -140,7 +143,7 @@ impl Queue {
         let (lease, kinds, request) = (interval(self.lease), filter.kinds(), filter.request);
         let params: Params =
             &[&worker, &lease, &kinds, &request, &priority, &run_at, &takes_groups, &jobs, &background_jobs];
-        call(&self.db, "claim_jobs", params).await.map(from_json)
+        call(&self.claim_db, "claim_jobs", params).await.map(from_json)
     }
 
     pub async fn has_work_left(&self, filter: &JobFilter) -> Result<bool> {

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::scan::ScanBatches;
 use super::catalogs::Catalogs;
+use super::slots::Slot;
 use crate::catalog::TableRef;
 use crate::db::api::queue::{Attempt, Job};
 use crate::db::without_nul;
@@ -30,6 +31,7 @@ const FAILURES_SHOWN: usize = 5;
 /// What a running job works with.
 pub struct JobContext<'a> {
     pub claimed: &'a Job,
+    pub slot: &'a Slot,
     pub catalog: &'a CatalogConfig,
     pub attempt: &'a Attempt,
     pub catalogs: &'a Catalogs,

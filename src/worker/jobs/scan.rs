@@ -27,6 +27,7 @@ pub struct ScanBatches {
     probes: Probes,
     finish: BatchedCall<FinishedScan, bool>,
     queue: Queue,
+    batches: Batches,
 }
 
 impl ScanBatches {
@@ -43,6 +44,7 @@ impl ScanBatches {
                 async move { queue.finish_scans(&scans).await }
             }),
             queue: queue.clone(),
+            batches: batches.clone(),
         }
     }
 }
@@ -50,6 +52,7 @@ impl ScanBatches {
 pub async fn run(job: &JobContext<'_>) -> Result<JobEnd> {
     let (catalog, name) = (job.catalogs.get(job.catalog).await?, job.table()?);
     let (description, table) = loaded::load(&*catalog, &name).await?.unzip();
+    job.slot.set_loaded(table.as_ref().is_none_or(LoadedTable::is_small));
     let instructions = job.scans.begin.join(job.attempt.loaded(description.as_ref())?).await?;
     let (Some(table), Some(instructions)) = (table, instructions) else { return Ok(JobEnd::Skipped) };
     let settings = instructions.settings;
@@ -109,6 +112,7 @@ async fn scan_iceberg(
     }
     let mut scanner = Scanner::new(job.runtime, &job.scans.probes, manifest_cache(job, cached_total));
     (scanner.cluster_by, scanner.keeps_clustering) = (cluster_by, keeps_clustering);
+    scanner.become_large = Some(Box::new(|| job.scans.batches.while_idle(job.slot.become_large()).boxed()));
     let with_owned = table.owning(&owned_folders)?;
     let sample = match deep {
         true => scanner.deep(catalog, name, &with_owned, settings, &overlapping_locations, job.stop).await,
