@@ -71,7 +71,7 @@ def cycle_cost(bench: Bench, count: int) -> tuple[float, float, float]:
 
 
 def compare_cycles(bench: Bench) -> None:
-    """The small fleet takes seconds and the machine's speed drifts, so it is run twice before the large one and after."""
+    """The small fleet takes seconds and the machine's speed drifts, so it runs twice before the large and after."""
     small = [cycle_cost(bench, 2_000) for _ in range(2)]
     *large, memory = cycle_cost(bench, 100_000)
     small += [cycle_cost(bench, 2_000) for _ in range(2)]
