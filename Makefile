@@ -23,6 +23,8 @@ FLAGS = $(NO_FEATURES) $(if $(FEATURES),--features "$(FEATURES)")
 # Where scripts/toolchain.sh puts protoc if it may not install a package.
 export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/icepatrol/protobuf/bin
 export DUCKDB_LIB_DIR := $(shell scripts/duckdb.sh where)
+# jemalloc's build runs make, which would take the variables on this command line, such as PREFIX, for its own.
+MAKEOVERRIDES =
 
 .PHONY: help demo test test-all faults bench lint build install dist toolchain duckdb postgres
 .NOTPARALLEL:

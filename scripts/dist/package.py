@@ -20,7 +20,7 @@ HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 # The library is not under lib, which `pip install --target` leaves out.
 BINARY, LIBRARY = "bin/icepatrol", "libexec/icepatrol/libduckdb.so"
-LICENSES = {"LICENSE": ROOT / "LICENSE", "LICENSE-duckdb": HERE / "LICENSE-duckdb"}
+LICENSES = {"LICENSE": ROOT / "LICENSE"} | {file.name: file for file in sorted(HERE.glob("LICENSE-*"))}
 
 # The libraries that every manylinux system has.
 SYSTEM_LIBRARY = re.compile(r"(ld-linux-[\w-]+|lib(c|dl|gcc_s|m|pthread|rt|stdc\+\+))\.so\.\d+")
@@ -72,7 +72,7 @@ def write_wheel(files: dict[str, Path], package: dict[str, Any], folder: Path, l
         "Name: icepatrol",
         f"Version: {package['version']}",
         f"Summary: {package['description']}",
-        f"License-Expression: {package['license']} AND MIT",
+        f"License-Expression: {package['license']} AND MIT AND BSD-2-Clause",
         *(f"License-File: {file}" for file in LICENSES),
         "Requires-Python: >=3.8",
         "Description-Content-Type: text/markdown",

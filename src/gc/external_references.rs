@@ -134,7 +134,7 @@ fn hash(table: &Table, snapshot: &Snapshot) -> i64 {
 async fn unlisted_manifests(table: &Table, listed: &[ManifestRef]) -> Result<Vec<ManifestRef>> {
     let folder = if table.paths.is_moved() { table.root().join("metadata") } else { table.metadata_folder()? };
     let known: HashSet<&str> = marks::metadata_files(table, listed.iter()).map(file_name).collect();
-    let names = table.storage.children(&folder).await?.files.into_iter().map(|file| file.path);
+    let names = table.storage.file_names(&folder).await?.into_iter();
     let names = names.filter(|name| name.ends_with(".avro") && !name.starts_with("snap-") && !known.contains(&**name));
     Ok(names.map(|name| ManifestRef::at(folder.join(&name).key().to_owned())).collect())
 }

@@ -34,17 +34,20 @@ fn collect(parent: &Value, outer: &[String], columns: &mut Vec<Column>) {
     for field in parent["fields"].as_array().into_iter().flatten() {
         let (id, kind) = (field["id"].as_i64().and_then(|id| id.try_into().ok()), &field["type"]);
         let (Some(id), Some(name)) = (id, field["name"].as_str()) else { continue };
-        let path = [outer, &[name.to_owned()]].concat();
+        let path = Vec::from_iter(outer.iter().cloned().chain([name.to_owned()]));
         let type_name = kind.as_str().or(kind["type"].as_str()).unwrap_or_default();
-        columns.push(Column { id, path: path.clone(), kind: type_name.to_owned() });
-        collect(kind, &path, columns);
+        let inner_path = kind.is_object().then(|| path.clone());
+        columns.push(Column { id, path, kind: type_name.to_owned() });
+        if let Some(path) = inner_path {
+            collect(kind, &path, columns);
+        }
     }
 }
 
-/// Parses the current schema. It is null if the metadata has none.
-pub fn current_schema(metadata: &Metadata) -> Value {
+/// Returns the columns of the current schema, or none if the metadata lacks it.
+pub fn current(metadata: &Metadata) -> Vec<Column> {
     let mut schemas = metadata.schemas.iter().rev().filter_map(|text| serde_json::from_str::<Value>(text.get()).ok());
-    schemas.find(|schema| is_current(schema, metadata)).unwrap_or_default()
+    of_schema(&schemas.find(|schema| is_current(schema, metadata)).unwrap_or_default())
 }
 
 /// Whether a schema may be the current one. Format 1 lets its id be left out, which then is 0.

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 use chrono::{DateTime, SecondsFormat};
-use serde_json::Value as Json;
 
 use super::avro::{ReadPlan, Type, Value};
+use super::columns;
 use super::metadata::Metadata;
 use crate::record::sample::FieldDescription;
 
@@ -43,14 +43,22 @@ enum Format {
 
 impl Specs {
     pub fn of(metadata: &Metadata) -> Specs {
+        Specs::with_columns(metadata, &[])
+    }
+
+    /// Like [`Specs::of`], for a caller that has parsed a schema already.
+    pub fn with_columns(metadata: &Metadata, parsed: &[columns::Column]) -> Specs {
         let mut types = HashMap::new();
         let sources = metadata.partition_specs.iter().flat_map(|spec| &spec.fields).filter_map(|field| field.source_id);
         let mut schemas = metadata.schemas.iter().rev().filter_map(|text| serde_json::from_str(text.get()).ok());
         // Older schemas are parsed only for a source column that has been dropped.
         for source in sources {
+            if let Some(column) = parsed.iter().find(|column| i64::from(column.id) == source) {
+                types.insert(source, column.kind.clone());
+            }
             while !types.contains_key(&source) {
                 let Some(schema) = schemas.next() else { break };
-                for column in super::columns::of_schema(&schema) {
+                for column in columns::of_schema(&schema) {
                     types.entry(i64::from(column.id)).or_insert(column.kind);
                 }
             }
@@ -106,15 +114,15 @@ pub fn default_spec_id(metadata: &Metadata) -> i64 {
     metadata.default_spec_id.or(metadata.partition_specs.last().map(|spec| spec.spec_id)).unwrap_or(0)
 }
 
-/// Describes the fields of the default spec that a label shows, in the label's order. `schema` is the current one.
-pub fn describe_default_spec(metadata: &Metadata, schema: &Json) -> Vec<FieldDescription> {
+/// Describes the fields of the default spec that a label shows, in the label's order. `columns` are the current ones.
+pub fn describe_default_spec(metadata: &Metadata, columns: &[columns::Column]) -> Vec<FieldDescription> {
     let spec = metadata.partition_specs.iter().find(|spec| spec.spec_id == default_spec_id(metadata));
     let Some(spec) = spec.filter(|spec| !spec.fields.is_empty()) else { return Vec::new() };
     let fields = spec.fields.iter().filter(|field| field.transform != "void").map(|field| {
-        let source = schema["fields"].as_array().into_iter().flatten().find(|it| it["id"].as_i64() == field.source_id);
-        let text = |key: &str| Some(source?[key].as_str()?.to_owned());
+        let source = columns.iter().find(|column| column.path.len() == 1 && Some(column.id.into()) == field.source_id);
+        let (column, column_type) = source.map(|column| (column.name(), column.kind.clone())).unzip();
         let (name, transform) = (field.name.clone(), field.transform.clone());
-        FieldDescription { name, transform, column: text("name"), column_type: text("type") }
+        FieldDescription { name, transform, column, column_type }
     });
     fields.collect()
 }

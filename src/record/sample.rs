@@ -221,9 +221,9 @@ impl<Files, Orphans> Sample<Files, Orphans> {
 /// A scan's changes to the table's manifest cache.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct CacheUpdate {
-    /// The encoded sum of every current manifest's summary.
+    /// The encoded sum of every current manifest's summary, with the summaries that have no row.
     pub total: String,
-    /// The key and the encoded summary of each manifest that was read.
+    /// The key and the encoded summary of each manifest that gets a row.
     pub added: Vec<(Uuid, String)>,
     /// The keys to delete. `None` deletes all but those added.
     pub removed: Option<Vec<Uuid>>,

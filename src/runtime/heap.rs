@@ -1,4 +1,5 @@
-//! Tunes glibc's allocator to keep resident memory near what is in use. Other allocators need no help.
+//! Keeps resident memory near what is in use. DuckDB and the other C libraries allocate from glibc, and so does Rust
+//! where `main.rs` does not give it jemalloc.
 
 /// Limits glibc to one arena for each core. By default it makes up to eight, and one cannot reuse what another freed.
 /// Blocking work moves from thread to thread, so each arena would grow to the size of the largest job.
@@ -20,8 +21,14 @@ pub fn configure() {
     }
 }
 
-/// Returns freed pages to the system. On its own glibc does so only at the end of a heap.
+/// Returns freed pages to the system now. On its own glibc does so only at the end of a heap, and jemalloc after a second.
 pub fn trim() {
+    // SAFETY: this command is thread-safe and takes no arguments. 4096 stands for every arena.
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    unsafe {
+        let none = std::ptr::null_mut();
+        tikv_jemalloc_sys::mallctl(c"arena.4096.purge".as_ptr(), none, none.cast(), none, 0);
+    }
     // SAFETY: it is thread-safe, and touches no memory that is in use.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     unsafe {

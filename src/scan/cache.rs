@@ -20,11 +20,14 @@ use super::summary::ManifestSummary;
 use crate::iceberg::Table;
 use crate::iceberg::manifest_list::ManifestRef;
 use crate::iceberg::partition::Specs;
+use crate::record::sample::CacheUpdate;
 
 /// The version of the encoding. Raise it when a summary's fields or their meaning change.
-const LAYOUT: u32 = 2;
+const LAYOUT: u32 = 3;
 /// The most encoded bytes that are cached for one table. A larger table is scanned in full each time.
-pub const MAX_BYTES: usize = 32 << 20;
+const MAX_BYTES: usize = 32 << 20;
+/// Entries are kept inside the total until they pass this size. So a small table's cache is one row.
+const INLINE_BYTES: usize = 8 << 10;
 
 /// An entry up to this size is not compressed, which would save little and take longer than reading its manifest.
 const SMALL_BYTES: usize = 1024;
@@ -44,9 +47,26 @@ pub struct ManifestCache {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct CachedTotal {
-    pub keys: Vec<Key>,
-    pub summaries: Vec<ManifestSummary>,
+struct CachedTotal {
+    keys: Vec<Key>,
+    /// The sum of those manifests' summaries.
+    summaries: Vec<ManifestSummary>,
+    /// The entries that have no row of their own.
+    inline: Vec<Entry>,
+}
+
+/// A manifest's key and its serialised summary.
+pub type Entry = (Key, Vec<u8>);
+
+/// The changes that one scan makes to its table's cache.
+pub struct CacheWriter {
+    /// The key of each current manifest.
+    keys: Vec<Key>,
+    /// The entries of current manifests that have no row yet.
+    inline: Vec<Entry>,
+    inline_bytes: usize,
+    added_bytes: usize,
+    update: CacheUpdate,
 }
 
 /// The part of a scan's total that the cache supplies.
@@ -54,7 +74,6 @@ pub struct CachedStart {
     pub known: HashSet<Key>,
     /// The last total, followed by the negated summary of each manifest that has left the snapshot.
     pub summaries: Vec<ManifestSummary>,
-    pub removed: Vec<Key>,
 }
 
 /// Returns each manifest's key, or `None` if one is listed twice, which a set of keys cannot express.
@@ -69,38 +88,142 @@ pub fn keys(table: &Table, specs: &Specs, target_file_bytes: i64, manifests: &[M
     (keys.iter().collect::<HashSet<_>>().len() == keys.len()).then_some(keys)
 }
 
-impl ManifestCache {
-    /// Returns what the cache knows of the `current` manifests, or `None` if a full scan is needed or is as cheap.
-    pub async fn start_for(&self, current: &[Key]) -> Result<Option<CachedStart>> {
-        let Some(CachedTotal { keys, mut summaries }) = self.total.as_deref().and_then(decode) else { return Ok(None) };
-        let current: HashSet<&Key> = current.iter().collect();
-        let (known, left): (HashSet<Key>, HashSet<Key>) = keys.into_iter().partition(|key| current.contains(key));
+pub fn entry(key: Key, summary: &ManifestSummary) -> Result<Entry> {
+    Ok((key, serialise(summary)?))
+}
+
+impl CacheWriter {
+    /// Starts an update that replaces the whole cache with the entries of these manifests.
+    pub fn new(keys: Vec<Key>) -> CacheWriter {
+        CacheWriter { keys, inline: Vec::new(), inline_bytes: 0, added_bytes: 0, update: CacheUpdate::default() }
+    }
+
+    /// Keeps what `cache` knows of the current manifests, and returns it. Returns `None`, and keeps nothing, if a full
+    /// scan is needed or is as cheap.
+    pub async fn continue_from(&mut self, cache: &ManifestCache) -> Result<Option<CachedStart>> {
+        let Some(CachedTotal { keys, mut summaries, inline }) = cache.total.as_deref().and_then(decode) else {
+            return Ok(None);
+        };
+        let current: HashSet<&Key> = self.keys.iter().collect();
+        let (known, mut left): (HashSet<Key>, HashSet<Key>) = keys.into_iter().partition(|key| current.contains(key));
         if known.len() < left.len() || known.is_empty() {
             return Ok(None);
         }
-        let removed: Vec<Key> = left.into_iter().collect();
+        let (left_count, mut parts) = (left.len(), Vec::<ManifestSummary>::new());
+        let (inline_left, inline): (Vec<_>, Vec<_>) = inline.into_iter().partition(|(key, _)| left.remove(key));
+        parts.extend(inline_left.iter().filter_map(|(_, bytes)| deserialise(bytes)));
+        let removed = Vec::from_iter(left);
         if !removed.is_empty() {
-            let kept = (self.load)(removed.clone()).await?;
-            let parts: Vec<ManifestSummary> = kept.iter().filter_map(|text| decode(text)).collect();
-            if parts.len() != removed.len() {
-                return Ok(None);
-            }
-            summaries.extend(parts.into_iter().map(ManifestSummary::negated));
+            parts.extend((cache.load)(removed.clone()).await?.iter().filter_map(|text| decode(text)));
         }
-        Ok(Some(CachedStart { known, summaries, removed }))
+        if parts.len() != left_count {
+            return Ok(None);
+        }
+        summaries.extend(parts.into_iter().map(ManifestSummary::negated));
+        self.update.removed = Some(removed);
+        inline.into_iter().for_each(|entry| self.add(entry));
+        Ok(Some(CachedStart { known, summaries }))
+    }
+
+    pub fn add(&mut self, entry: Entry) {
+        if self.added_bytes > MAX_BYTES {
+            return;
+        }
+        self.inline_bytes += size_of::<Key>() + entry.1.len();
+        self.inline.push(entry);
+        if self.inline_bytes > INLINE_BYTES {
+            self.inline_bytes = 0;
+            for (key, bytes) in self.inline.drain(..) {
+                let text = BASE64_STANDARD.encode(bytes);
+                self.added_bytes += text.len();
+                self.update.added.push((key, text));
+            }
+        }
+    }
+
+    /// Returns the update, or `None` if the table is too large to cache. `summaries` is the scan's total.
+    pub fn finish(self, summaries: Vec<ManifestSummary>) -> Result<Option<CacheUpdate>> {
+        let CacheWriter { keys, inline, added_bytes, update, .. } = self;
+        if added_bytes > MAX_BYTES {
+            return Ok(None);
+        }
+        let total = BASE64_STANDARD.encode(serialise(&CachedTotal { keys, summaries, inline })?);
+        Ok(Some(CacheUpdate { total, ..update }))
     }
 }
 
-pub fn encode(value: &impl Serialize) -> Result<String> {
+fn serialise(value: &impl Serialize) -> Result<Vec<u8>> {
     let bytes = postcard::to_allocvec(&(LAYOUT, value))?;
-    Ok(BASE64_STANDARD.encode(if bytes.len() > SMALL_BYTES { zstd::bulk::compress(&bytes, 1)? } else { bytes }))
+    Ok(if bytes.len() > SMALL_BYTES { zstd::bulk::compress(&bytes, 1)? } else { bytes })
+}
+
+fn deserialise<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let is_compressed = bytes.starts_with(&MAGICNUMBER.to_le_bytes());
+    let bytes = if is_compressed { &zstd::decode_all(bytes).ok()? } else { bytes };
+    let (layout, rest) = postcard::take_from_bytes::<u32>(bytes).ok()?;
+    if layout == LAYOUT { postcard::from_bytes(rest).ok() } else { None }
 }
 
 fn decode<T: DeserializeOwned>(text: &str) -> Option<T> {
-    let mut bytes = BASE64_STANDARD.decode(text).ok()?;
-    if bytes.starts_with(&MAGICNUMBER.to_le_bytes()) {
-        bytes = zstd::decode_all(&*bytes).ok()?;
+    deserialise(&BASE64_STANDARD.decode(text).ok()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use futures::FutureExt;
+
+    use super::*;
+
+    /// What Postgres holds for a table. Manifest `n` has the key `n` and `n` bytes.
+    #[derive(Default)]
+    struct Stored {
+        total: Option<String>,
+        rows: BTreeMap<Key, String>,
     }
-    let (layout, rest) = postcard::take_from_bytes::<u32>(&bytes).ok()?;
-    if layout == LAYOUT { postcard::from_bytes(rest).ok() } else { None }
+
+    impl Stored {
+        /// Scans these manifests, checks their total, and returns how many were read.
+        async fn scan(&mut self, manifests: std::ops::Range<i64>) -> usize {
+            let (key, rows) = (|n: i64| Key::from_u128(n as u128), self.rows.clone());
+            let load = move |keys: Vec<Key>| {
+                std::future::ready(Ok(keys.iter().filter_map(|key| rows.get(key).cloned()).collect())).boxed()
+            };
+            let cache = ManifestCache { total: self.total.clone(), load: Arc::new(load) };
+            let mut writer = CacheWriter::new(manifests.clone().map(key).collect());
+            let start = writer.continue_from(&cache).await.unwrap();
+            let (known, summaries) = start.map(|start| (start.known, start.summaries)).unwrap_or_default();
+            let unread = Vec::from_iter(manifests.clone().filter(|n| !known.contains(&key(*n))));
+            for &bytes in &unread {
+                writer.add(entry(key(bytes), &ManifestSummary { bytes, ..Default::default() }).unwrap());
+            }
+            let bytes = summaries.iter().map(|summary| summary.bytes).chain(unread.clone()).sum();
+            assert_eq!(bytes, manifests.sum::<i64>());
+            let update = writer.finish(vec![ManifestSummary { bytes, ..Default::default() }]).unwrap().unwrap();
+            self.rows.retain(|key, _| update.removed.as_ref().is_some_and(|removed| !removed.contains(key)));
+            self.rows.extend(update.added);
+            self.total = Some(update.total);
+            unread.len()
+        }
+    }
+
+    #[tokio::test]
+    async fn a_few_summaries_take_no_rows_and_are_still_subtracted() {
+        let mut stored = Stored::default();
+        assert_eq!((stored.scan(0..10).await, stored.scan(3..12).await, stored.rows.len()), (10, 2, 0));
+    }
+
+    #[tokio::test]
+    async fn summaries_move_to_rows_as_a_table_grows_and_leave_with_their_manifests() {
+        let mut stored = Stored::default();
+        stored.scan(0..100).await;
+        for step in 1..40 {
+            assert_eq!(stored.scan(20 * step..100 + 50 * step).await, 50);
+            assert!(stored.rows.keys().all(|key| key.as_u128() >= 20 * step as u128));
+        }
+        assert!(stored.rows.len() > 1000);
+        stored.rows.clear();
+        assert_eq!(stored.scan(800..2000).await, 1200);
+    }
 }

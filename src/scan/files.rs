@@ -9,9 +9,10 @@ use duckdb::Connection;
 use duckdb::arrow::array::{ArrayRef, Int64Array, StringArray};
 
 use super::summary::{BUCKETS, ManifestSummary, PartitionTotals, bucket_min_bytes};
+use crate::iceberg::Table;
+use crate::iceberg::columns::Column;
 use crate::iceberg::metadata::{Metadata, Snapshot};
 use crate::iceberg::partition::{default_spec_id, describe_default_spec};
-use crate::iceberg::{Table, columns};
 use crate::record::sample::{FileFacts, PartitionFact, RewriteFacts, ScanSettings, SizeBucket};
 use crate::runtime::probe::{BatchedProbe, BySession, Probe};
 use crate::runtime::session::Session;
@@ -107,6 +108,7 @@ impl SummarySum {
         mut self,
         session: &mut Session,
         table: &Table,
+        columns: Vec<Column>,
         batch: Option<&BatchedProbe<FileFacts>>,
     ) -> Result<FileFacts> {
         self.flush_partitions(session).await?;
@@ -120,11 +122,12 @@ impl SummarySum {
             files: total(&|sum| sum.buckets[bucket].0),
             bytes: total(&|sum| sum.buckets[bucket].1),
         });
-        let schema = columns::current_schema(&table.metadata);
-        let rewrites =
-            RewriteFacts { partition_fields: describe_default_spec(&table.metadata, &schema), ..by_partition.rewrites };
+        let rewrites = RewriteFacts {
+            partition_fields: describe_default_spec(&table.metadata, &columns),
+            ..by_partition.rewrites
+        };
         Ok(FileFacts {
-            column_types: columns::of_schema(&schema).into_iter().map(|column| (column.name(), column.kind)).collect(),
+            column_types: columns.into_iter().map(|column| (column.name(), column.kind)).collect(),
             manifests: total(&|sum| sum.manifests),
             manifest_bytes: total(&|sum| sum.bytes),
             packed_manifests: total(&|sum| sum.packed_manifests(target)),

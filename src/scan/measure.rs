@@ -3,15 +3,15 @@
 use anyhow::Result;
 use futures::TryStreamExt;
 
-use super::cache::CachedTotal;
+use super::cache::CacheWriter;
 use super::files::SummarySum;
 use super::summary::ManifestSummary;
 use super::{Scanner, cache, describe};
 use crate::clustering;
 use crate::gc::Marks;
-use crate::iceberg::Table;
 use crate::iceberg::partition::Specs;
-use crate::record::sample::{CacheUpdate, Sample, ScanSettings};
+use crate::iceberg::{Table, columns};
+use crate::record::sample::{Sample, ScanSettings};
 use crate::runtime::reader::ManifestList;
 use crate::runtime::session::Session;
 
@@ -25,17 +25,19 @@ impl Scanner<'_> {
         current: &ManifestList,
         must_be_listed: Option<Vec<bool>>,
     ) -> Result<Sample> {
-        let (paths, specs, target) = (table.paths.clone(), Specs::of(&table.metadata), settings.target_file_bytes);
+        let (paths, target) = (table.paths.clone(), settings.target_file_bytes);
+        let columns = columns::current(&table.metadata);
+        let specs = Specs::with_columns(&table.metadata, &columns);
         let keys = self.cache.as_ref().and_then(|_| cache::keys(table, &specs, target, &current.manifests));
         let (mut unread, mut unread_keys) = (current.manifests.clone(), keys.clone());
         let mut sum = SummarySum::new(table, settings, self.partition_rows);
-        let mut update = keys.as_ref().map(|_| CacheUpdate::default());
-        if let (Some(cache), Some(keys), Some(update), None) = (&self.cache, &keys, &mut update, &must_be_listed)
-            && let Some(start) = cache.start_for(keys).await?
+        let mut writer = keys.clone().map(CacheWriter::new);
+        if let (Some(cache), Some(keys), Some(writer), None) = (&self.cache, keys, &mut writer, &must_be_listed)
+            && let Some(start) = writer.continue_from(cache).await?
         {
-            let new = unread.into_iter().zip(keys.clone()).filter(|(_, key)| !start.known.contains(key));
+            let new = unread.into_iter().zip(keys).filter(|(_, key)| !start.known.contains(key));
             let (manifests, keys) = new.unzip();
-            (unread, unread_keys, update.removed) = (manifests, Some(keys), Some(start.removed));
+            (unread, unread_keys) = (manifests, Some(keys));
             start.summaries.into_iter().for_each(|summary| sum.add(summary));
         }
 
@@ -44,29 +46,22 @@ impl Scanner<'_> {
             let summary = ManifestSummary::of(manifest, &paths, &specs, target, |file, inside| {
                 marks.iter_mut().for_each(|marks| marks.add_current(file, inside));
             })?;
-            let key = unread_keys.as_ref().map(|keys| keys[position]);
-            let entry = key.map(|key| cache::encode(&summary).map(|text| (key, text))).transpose()?;
+            let entry = unread_keys.as_ref().map(|keys| cache::entry(keys[position], &summary)).transpose()?;
             Ok((summary, marks, entry))
         });
-        let mut cached_bytes = 0;
         while let Some((summary, marks, entry)) = summaries.try_next().await? {
             sum.add(summary);
             sum.spill_if_large(session).await?;
             if let Some(marks) = marks {
                 marks.store(session).await?;
             }
-            cached_bytes += entry.as_ref().map_or(0, |(_, text)| text.len());
-            update = update.filter(|_| cached_bytes <= cache::MAX_BYTES);
-            if let Some(update) = &mut update {
-                update.added.extend(entry);
+            if let (Some(writer), Some(entry)) = (&mut writer, entry) {
+                writer.add(entry);
             }
         }
 
-        let cache_update = update.zip(keys).zip(sum.total()).map(|((update, keys), summaries)| {
-            cache::encode(&CachedTotal { keys, summaries }).map(|total| CacheUpdate { total, ..update })
-        });
-        let cache_update = cache_update.transpose()?;
-        let mut files = sum.finish(session, table, self.probes.map(|probes| &probes.partitions)).await?;
+        let cache_update = writer.zip(sum.total()).map_or(Ok(None), |(writer, total)| writer.finish(total))?;
+        let mut files = sum.finish(session, table, columns, self.probes.map(|probes| &probes.partitions)).await?;
         files.is_clustering_kept = self.keeps_clustering;
         if !self.keeps_clustering {
             let cluster_by = self.cluster_by.as_ref();

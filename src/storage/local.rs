@@ -69,6 +69,17 @@ pub fn children(folder: &Path, wanted: fn(&str) -> bool) -> Result<Children> {
     Ok(children)
 }
 
+pub fn file_names(folder: &Path) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in if_present(fs::read_dir(folder))?.into_iter().flatten() {
+        let entry = entry?;
+        if if_present(entry.file_type())?.is_some_and(|kind| kind.is_file() || kind.is_symlink()) {
+            names.extend(entry.file_name().into_string());
+        }
+    }
+    Ok(names)
+}
+
 pub fn walk(root: PathBuf) -> BoxStream<'static, Result<Vec<Object>>> {
     let (sender, mut receiver) = mpsc::channel(4);
     let walking = tokio::task::spawn_blocking(move || -> Result<Vec<Object>> {

@@ -219,6 +219,16 @@ impl Storage {
         listing.await.with_context(|| format!("cannot list {folder}"))
     }
 
+    /// Returns the names of the files among a folder's [`Storage::children`]. A disk is not asked about each.
+    pub async fn file_names(&self, folder: &Location) -> Result<Vec<String>> {
+        match self.resolve_local(folder) {
+            Ok(Some(path)) => {
+                blocking::run(move || local::file_names(&path)).await?.with_context(|| format!("cannot list {folder}"))
+            }
+            _ => Ok(self.children(folder).await?.files.into_iter().map(|file| file.path).collect()),
+        }
+    }
+
     /// Resolves symbolic links, so that two paths to one folder compare equal. Returns any other location unchanged.
     pub fn real(&self, location: &Location) -> Location {
         let real = self.resolve_local(location).ok().flatten().and_then(|path| path.canonicalize().ok());

@@ -74,7 +74,7 @@ async fn require_exclusive_create(base: &Table) -> Result<()> {
 }
 
 async fn newest_version(storage: &Storage, folder: &Location) -> Result<Option<u64>> {
-    Ok(storage.children(folder).await?.files.iter().filter_map(|file| version_of(&file.path)).max())
+    Ok(storage.file_names(folder).await?.iter().filter_map(|name| version_of(name)).max())
 }
 
 fn version_of(file: &str) -> Option<u64> {

@@ -21,7 +21,7 @@ use crate::iceberg::metadata::FileName;
 use crate::iceberg::trash::TRASH_FOLDER;
 use crate::record::Format;
 use crate::storage::location::file_name;
-use crate::storage::{self, Children, Location, Object, Storage};
+use crate::storage::{self, Children, Location, Storage};
 
 const CONCURRENT_LISTINGS: usize = 32;
 const LOCAL_VISITS_IN_A_ROW: usize = 16;
@@ -156,13 +156,21 @@ impl FolderCatalog {
         Ok(if has("_delta_log") || has(".hoodie") { FolderKind::OtherTable } else { FolderKind::Folder })
     }
 
-    /// Lists a table's metadata files, oldest first.
-    async fn metadata_files(&self, folder: &Location) -> Result<Vec<(FileName, Object)>> {
-        let is_metadata = |name: &str| name.contains(".metadata.json");
-        let files = self.storage.children_named(&folder.join("metadata"), is_metadata).await?.files.into_iter();
-        let mut files: Vec<_> = files.filter_map(|file| Some((FileName::parse(&file.path)?, file))).collect();
-        files.sort_by_cached_key(|(name, file)| (name.number(), file.modified_at, file.path.clone()));
-        Ok(files)
+    /// Lists a table's metadata files, with the newest last. Of those with the highest number, that is the last written.
+    async fn metadata_files(&self, folder: &Location) -> Result<Vec<(FileName, String)>> {
+        let (folder, parse) = (folder.join("metadata"), |file: String| Some((FileName::parse(&file)?, file)));
+        // Only a disk charges for each file's time.
+        if self.storage.is_local() {
+            let mut files: Vec<_> = self.storage.file_names(&folder).await?.into_iter().filter_map(parse).collect();
+            files.sort_unstable_by_key(|(name, _)| name.number());
+            if !matches!(&files[..], [.., (before, _), (last, _)] if before.number() == last.number()) {
+                return Ok(files);
+            }
+        }
+        let mut files = self.storage.children_named(&folder, |name| FileName::parse(name).is_some()).await?.files;
+        let number = |file: &str| FileName::parse(file)?.number();
+        files.sort_by_cached_key(|file| (number(&file.path), file.modified_at, file.path.clone()));
+        Ok(files.into_iter().filter_map(|file| parse(file.path)).collect())
     }
 
     fn name(&self, path: &[String], format: Format) -> TableRef {
@@ -188,7 +196,7 @@ impl FolderCatalog {
         let Some(folder) = self.folder_of(&table.name)? else { return Ok(true) };
         let current = file_name(&table.metadata_location);
         let Some((subfolder, next)) = next_names(current) else {
-            return Ok(self.metadata_files(&folder).await?.last().is_none_or(|(_, newest)| newest.path != current));
+            return Ok(self.metadata_files(&folder).await?.last().is_none_or(|(_, newest)| newest != current));
         };
         let found = self.storage.stat_files(&folder.join(subfolder), [vec![current.to_owned()], next].concat()).await?;
         Ok(found[0].is_none() || found[1..].iter().any(Option::is_some))
@@ -200,7 +208,7 @@ impl FolderCatalog {
             tokio::join!(self.metadata_files(folder), self.storage.read_if_present(&hint_file, 1 << 20));
         let files = files?;
         let Some(((name, newest), older)) = files.split_last() else { return Ok(None) };
-        let file = folder.join(&format!("metadata/{}", newest.path));
+        let file = folder.join(&format!("metadata/{newest}"));
         let table = Table::load_from_folder(self.storage.clone(), file, folder.clone()).await?;
 
         let hint = hint?.and_then(|text| String::from_utf8_lossy(&text).trim().parse().ok());
@@ -208,7 +216,7 @@ impl FolderCatalog {
         let logged: HashSet<&str> = log.map(|entry| file_name(&entry.metadata_file)).collect();
         // A catalog that adopts a path-based table numbers its own commits from zero again.
         let has_other_history = older.iter().any(|(other, file)| {
-            other == name || matches!(other, FileName::Catalog(_)) && !logged.contains(file.path.as_str())
+            other == name || matches!(other, FileName::Catalog(_)) && !logged.contains(file.as_str())
         });
         let certain = hint.map(FileName::PathBased) == Some(*name) && !has_other_history;
         Ok(Some(if certain { table } else { table.guessed() }))
