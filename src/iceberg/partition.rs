@@ -43,17 +43,17 @@ enum Format {
 
 impl Specs {
     pub fn of(metadata: &Metadata) -> Specs {
-        Specs::with_columns(metadata, &[])
+        Specs::with_columns(metadata, &columns::current(metadata))
     }
 
-    /// Like [`Specs::of`], for a caller that has parsed a schema already.
-    pub fn with_columns(metadata: &Metadata, parsed: &[columns::Column]) -> Specs {
+    /// Like [`Specs::of`], for a caller that has the `current` columns already.
+    pub fn with_columns(metadata: &Metadata, current: &[columns::Column]) -> Specs {
         let mut types = HashMap::new();
         let sources = metadata.partition_specs.iter().flat_map(|spec| &spec.fields).filter_map(|field| field.source_id);
         let mut schemas = metadata.schemas.iter().rev().filter_map(|text| serde_json::from_str(text.get()).ok());
         // Older schemas are parsed only for a source column that has been dropped.
         for source in sources {
-            if let Some(column) = parsed.iter().find(|column| i64::from(column.id) == source) {
+            if let Some(column) = current.iter().find(|column| i64::from(column.id) == source) {
                 types.insert(source, column.kind.clone());
             }
             while !types.contains_key(&source) {
@@ -211,6 +211,23 @@ pub(super) fn unscaled_decimal(bytes: &[u8]) -> Option<i128> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_source_has_its_type_in_the_current_schema_or_else_in_the_last_that_had_it() {
+        let field = |id: i32, kind: &str| serde_json::json!({"id": id, "name": format!("c{id}"), "type": kind});
+        let identity =
+            |id: i32| serde_json::json!({"name": format!("c{id}"), "transform": "identity", "source-id": id});
+        let json = serde_json::json!({
+            "format-version": 2, "location": "/t", "current-schema-id": 0,
+            "schemas": [
+                {"schema-id": 0, "fields": [field(1, "date")]},
+                {"schema-id": 1, "fields": [field(1, "int"), field(2, "date")]},
+            ],
+            "partition-specs": [{"spec-id": 0, "fields": [identity(2), identity(1)]}],
+        });
+        let specs = Specs::of(&Metadata::parse(json.to_string().as_bytes()).unwrap());
+        assert_eq!(specs.label(0, &[Value::Number(0), Value::Number(1)]), "c2=1970-01-01/c1=1970-01-02");
+    }
 
     #[test]
     fn values_are_written_as_people_write_them() {

@@ -27,9 +27,9 @@ impl Snapshot {
     /// Returns the attempt in its manifest list's name, `snap-ID-ATTEMPT-UUID.avro`. Java counts from 1, PyIceberg from
     /// 0.
     fn attempt(&self) -> Option<u32> {
-        let (id, rest) = file_name(self.manifest_list.as_deref()?).strip_prefix("snap-")?.split_once('-')?;
+        let rest = file_name(self.manifest_list.as_deref()?).strip_prefix(&format!("snap-{}-", self.snapshot_id))?;
         let (attempt, uuid) = rest.split_once('-')?;
-        attempt.parse().ok().filter(|_| id.parse() == Ok(self.snapshot_id) && uuid.len() >= 36)
+        attempt.parse().ok().filter(|_| uuid.len() >= 36)
     }
 }
 

@@ -15,6 +15,7 @@ use crate::db::api::queue::{Attempt, Job};
 use crate::db::code_of;
 use crate::fault::{self, Stopped};
 use crate::record::CatalogConfig;
+use crate::runtime::batch::while_idle;
 
 pub async fn run(worker: &Worker, catalog: &CatalogConfig, job: Job, slot: &Slot) {
     let target = job.table.as_ref().map_or(&catalog.name, |table| &table.full_name);
@@ -27,7 +28,7 @@ pub async fn run(worker: &Worker, catalog: &CatalogConfig, job: Job, slot: &Slot
         let context =
             JobContext { claimed: &job, slot, catalog, attempt, catalogs, runtime, scans, loading_others, stop };
         let work = AssertUnwindSafe(Box::pin(async {
-            stop.run_until_cancelled(worker.batches.while_idle(slot.acquire_permit())).await.ok_or(Stopped)??;
+            stop.run_until_cancelled(while_idle(slot.acquire_permit())).await.ok_or(Stopped)??;
             context.run().await
         }));
         let result = tokio::select! {

@@ -14,7 +14,7 @@ use crate::fault::is_permanent;
 use crate::iceberg::Table;
 use crate::record::sample::{ExternalReferences, OrphanFacts, Sample, ScanSettings};
 use crate::runtime::Runtime;
-use crate::runtime::batch::{BatchedCall, Batches};
+use crate::runtime::batch::{BatchedCall, Batches, while_idle};
 use crate::scan::loaded::{self, LoadedTable};
 use crate::scan::{ManifestCache, Probes, Scanner};
 
@@ -27,7 +27,6 @@ pub struct ScanBatches {
     probes: Probes,
     finish: BatchedCall<FinishedScan, bool>,
     queue: Queue,
-    batches: Batches,
 }
 
 impl ScanBatches {
@@ -44,7 +43,6 @@ impl ScanBatches {
                 async move { queue.finish_scans(&scans).await }
             }),
             queue: queue.clone(),
-            batches: batches.clone(),
         }
     }
 }
@@ -112,7 +110,7 @@ async fn scan_iceberg(
     }
     let mut scanner = Scanner::new(job.runtime, &job.scans.probes, manifest_cache(job, cached_total));
     (scanner.cluster_by, scanner.keeps_clustering) = (cluster_by, keeps_clustering);
-    scanner.become_large = Some(Box::new(|| job.scans.batches.while_idle(job.slot.become_large()).boxed()));
+    scanner.become_large = Some(Box::new(|| while_idle(job.slot.become_large()).boxed()));
     let with_owned = table.owning(&owned_folders)?;
     let sample = match deep {
         true => scanner.deep(catalog, name, &with_owned, settings, &overlapping_locations, job.stop).await,
