@@ -7,7 +7,7 @@ from pathlib import Path
 
 import peers
 import tables
-from harness import Bench, Deployment, Scan, check_equal, deployment, report, timed
+from harness import Bench, Deployment, Scan, check_equal, deployment, machine_cpu_seconds, report, timed
 from relay import Relay
 
 FOUND = "SELECT sum(data_files), sum(orphan_files) FROM icepatrol.table_health"
@@ -115,14 +115,18 @@ def slow_storage(bench: Bench) -> None:
         with deployment(bench) as deployed:
             deployed.add(source, options=relay.options)
             deployed.start_workers(workers, *flags)
-            seconds = deployed.scan().seconds
+            busy = machine_cpu_seconds()
+            scan = deployed.scan()
+            others = machine_cpu_seconds() - busy - scan.cpu
             check_equal("the tables' writer", deployed.totals()[0], 100 * count)
             if not flags:
+                report("the default worker's scan", profile(scan))
+                report("CPU of MinIO, the proxy and all else meanwhile", f"{others:.1f} s")
                 relay.paths.clear()
                 deployed.scan()
                 reads = sum(relay.reads(".avro"))
                 report("manifests read when nothing has changed", str(reads), "0", reads == 0)
-            return count / seconds
+            return count / scan.seconds
 
     one, four, default = rate(1, "--concurrency", "1"), rate(4, "--concurrency", "1"), rate(1)
     report("one worker at --concurrency 1", f"{one:.1f} tables/s")
