@@ -115,13 +115,14 @@ def slow_storage(bench: Bench) -> None:
         with deployment(bench) as deployed:
             deployed.add(source, options=relay.options)
             deployed.start_workers(workers, *flags)
-            busy = machine_cpu_seconds()
+            busy, own = machine_cpu_seconds(), time.process_time()
             scan = deployed.scan()
-            others = machine_cpu_seconds() - busy - scan.cpu
+            proxy = time.process_time() - own
+            others = machine_cpu_seconds() - busy - scan.cpu - proxy
             check_equal("the tables' writer", deployed.totals()[0], 100 * count)
             if not flags:
                 report("the default worker's scan", profile(scan))
-                report("CPU of MinIO, the proxy and all else meanwhile", f"{others:.1f} s")
+                report("CPU of the proxy, and of MinIO with all else", f"{proxy:.1f} s, {others:.1f} s")
                 relay.paths.clear()
                 deployed.scan()
                 reads = sum(relay.reads(".avro"))
